@@ -1,0 +1,1 @@
+"""Check, run, verify and time hand-written NVIDIA PTX."""

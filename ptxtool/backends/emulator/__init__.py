@@ -1,0 +1,1 @@
+"""Runs jobs on the CPU, with every check on."""

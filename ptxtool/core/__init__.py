@@ -1,0 +1,1 @@
+"""What every layer shares: source text, diagnostics, dtypes, expressions and targets."""

@@ -1,0 +1,32 @@
+"""GPU architectures, and which of them a file's `.target` allows."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+
+class Arch(NamedTuple):
+    number: int  # 90 for sm_90
+    suffix: str = ""  # "a": this chip alone; "f": its family
+
+    @classmethod
+    def parse(cls, text: str) -> Arch | None:
+        match = re.fullmatch(r"(?:sm|compute)_?(\d{2,3})([af]?)", text.strip().lower())
+        return cls(int(match[1]), match[2]) if match else None
+
+    def assembles_for(self, arch: Arch) -> bool:
+        """Whether ptxas takes a file with this `.target` for `arch`."""
+        if self.suffix == "a":
+            return arch == self
+        if self.suffix == "f":
+            return bool(arch.suffix) and arch.number // 10 == self.number // 10 and arch.number >= self.number
+        return arch.number >= self.number
+
+    def on_chip(self, chip: int) -> Arch | None:
+        """What to assemble a file with this `.target` as, to run on a chip; None if it cannot."""
+        arch = Arch(chip, self.suffix)
+        return arch if self.assembles_for(arch) else None
+
+    def __str__(self) -> str:
+        return f"sm_{self.number}{self.suffix}"

@@ -1,0 +1,182 @@
+"""What both back ends take and return. Nothing here knows of specs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from ptxtool.core.diagnostics import Diagnostic, Note
+from ptxtool.core.source import Span
+from ptxtool.core.targets import Arch
+from ptxtool.ir.model import Unit
+from ptxtool.toolchain.binary import Binary
+
+Array = NDArray[Any]
+Dim3 = tuple[int, int, int]
+Progress = Callable[[float], None]  # takes the share of the work that is done, 0 to 1
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """One module. The launches of a job that share it share its `.global` and `.const` variables."""
+
+    unit: Unit
+    binary: Binary | None  # None only on the emulator, where there is no ptxas
+
+
+class Role(StrEnum):
+    IN = "in"
+    OUT = "out"
+    INOUT = "inout"
+    SCRATCH = "scratch"
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    name: str
+    data: Array  # C-contiguous, as before the first launch; no back end changes it
+    role: Role
+    poisoned: bool = False  # `data` is poison, not values that the kernel may rely on
+    symbol_of: Program | None = None  # if set, this is that module's variable `name`, from its first byte
+    span: Span | None = None  # where the spec declares it
+
+
+@dataclass(frozen=True)
+class Scalar:
+    data: bytes  # little-endian, of the param's size
+
+
+@dataclass(frozen=True)
+class Pointer:
+    buffer: str
+    offset: int = 0  # bytes
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """The arguments of `cuTensorMapEncodeTiled`, in its order: innermost dimension first."""
+
+    address: Pointer
+    dtype: str  # PTX spelling
+    dims: tuple[int, ...]
+    strides: tuple[int, ...]  # bytes, without dimension 0
+    box: tuple[int, ...]
+    element_strides: tuple[int, ...]
+    swizzle: int = 0  # bytes: 0, 32, 64 or 128
+    l2_promotion: int = 128  # bytes: 0, 64, 128 or 256
+    fill_nan: bool = False
+
+
+@dataclass(frozen=True)
+class Struct:
+    size: int
+    fields: tuple[tuple[int, Scalar | Pointer | TensorMap], ...]  # by byte offset; the gaps are zero
+
+
+Argument = Scalar | Pointer | TensorMap | Struct
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    program: Program
+    entry: str
+    grid: Dim3  # in blocks, with or without clusters
+    block: Dim3
+    arguments: tuple[Argument, ...]
+    shared_bytes: int = 0  # dynamic
+    cluster: Dim3 | None = None  # None leaves it to the entry's `.reqnctapercluster`
+    writes: Mapping[str, Array] = field(default_factory=dict)  # new contents of buffers, set just before
+    spans: Mapping[str, Span] = field(default_factory=dict)  # the spec's "grid", "block", "shared", "cluster"
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Registers to print each time that chosen threads have executed a line."""
+
+    path: str | None  # None is the kernel's main file
+    line: int
+    registers: tuple[str, ...]  # empty: those that the line names
+    threads: tuple[int, ...] = (0,)  # linear, within the block
+    blocks: tuple[int, ...] = (0,)  # linear, within the grid
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Launches that run in order over shared buffers."""
+
+    buffers: Mapping[str, Buffer]
+    launches: tuple[Launch, ...]
+    timeout_s: float | None = None  # None is the back end's own limit
+    watches: tuple[Watch, ...] = ()  # emulator only
+    profile: bool = False  # emulator only
+
+
+@dataclass(frozen=True)
+class WatchHit:
+    span: Span
+    block: Dim3
+    thread: Dim3
+    values: Mapping[str, str]  # by register, formatted for its type
+
+
+@dataclass(frozen=True)
+class LineProfile:
+    """Counts for one line of the user's source."""
+
+    span: Span
+    warp_executions: int
+    thread_executions: int
+    divergent_executions: int  # warp executions that lacked some live lane
+    shared_requests: int
+    bank_conflicts: int  # passes beyond the fewest that the access width needs
+    global_requests: int
+    global_sectors: int
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Faults, guard-band damage and changed inputs are diagnostics here, never exceptions."""
+
+    outputs: Mapping[str, Array]  # each `out` and `inout` buffer; empty if a launch did not finish
+    diagnostics: tuple[Diagnostic, ...] = ()
+    printed: str = ""  # by `vprintf`
+    writer_of: Callable[[str, int], Note | None] | None = None  # the last store to a buffer's byte
+    watch_hits: tuple[WatchHit, ...] = ()
+    profile: tuple[LineProfile, ...] = ()
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    chip: int | None  # 90 for compute capability 9.0; None on the emulator
+    sm_count: int
+    memory_bytes: int
+    max_shared_bytes: int  # for one block, after opting in
+
+
+class Sampler(Protocol):
+    def burst(self, count: int) -> list[float]:
+        """Times `count` runs with a cold L2, in microseconds. A fault raises `DiagnosticError`."""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str:
+        """Either "gpu" or "cpu"."""
+
+    @property
+    def device(self) -> Device: ...
+
+    def arch_for(self, target: Arch) -> Arch | None:
+        """What to assemble a file with this `.target` as; None if it cannot run here."""
+
+    def execute(self, job: Job, progress: Progress | None = None) -> Outcome: ...
+
+    def sampler(self, job: Job) -> Sampler | None:
+        """None where there is no real time to measure."""
+
+    def close(self) -> None: ...

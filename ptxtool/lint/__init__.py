@@ -1,0 +1,1 @@
+"""What ptxas says badly, and what it never says."""

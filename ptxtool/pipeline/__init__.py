@@ -1,0 +1,1 @@
+"""The jobs behind the commands, from paths to results."""

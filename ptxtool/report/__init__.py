@@ -1,0 +1,1 @@
+"""Results as text, JSON, JUnit, SARIF, GitHub annotations and plots."""

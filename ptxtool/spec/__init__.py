@@ -1,0 +1,1 @@
+"""YAML specs: loading them, and turning their cases into jobs."""

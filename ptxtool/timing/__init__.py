@@ -1,0 +1,1 @@
+"""Turns bursts of samples into a time that can be trusted."""

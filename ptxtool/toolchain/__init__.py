@@ -1,0 +1,1 @@
+"""NVIDIA's assembler and disassembler, behind a cache."""

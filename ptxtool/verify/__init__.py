@@ -1,0 +1,1 @@
+"""Compares what a kernel wrote with its reference."""
