@@ -1,0 +1,52 @@
+"""Each instruction's meaning, as pure functions of NumPy arrays.
+
+Values are raw bit patterns in unsigned arrays of the type's width (`storage(type)`; bool for "pred"), one
+element a thread. Operands have at least one dimension and broadcast, so a constant is an array of shape (1,).
+No function changes its arguments, and a result may be one of them. Overflow and NaN are ordinary here, so
+call them under `np.errstate(all="ignore")`. Look an instruction up once, when it is decoded: each lookup
+raises `Unsupported` for anything that is not modelled.
+
+    storage(type) -> np.dtype
+    encode_immediate(immediate: ir.model.Immediate, type) -> Array of shape (1,)
+    LANEWISE_OPCODES: frozenset[str]
+    lanewise(opcode, modifiers, source_count) -> Semantics
+    shuffle(modifiers) -> Callable[[lane, b, c], (source lane, in range)]     elementwise; u32 in, (intp, bool) out
+    collective(opcode, modifiers) -> Collective                               vote, match, redux, elect
+    update(modifiers, *, shared: bool, type: str | None = None) -> Update     skips spaces, scopes and hints
+    apply_in_order(update, addresses, old, *operands) -> (seen, final)        threads may share an address
+    matrix_rows(modifiers) -> MatrixRows                                      ldmatrix, stmatrix
+    move_matrix(modifiers) -> Callable[[u32 [32 * warps]], the same]          movmatrix
+    matrix_product(opcode, modifiers) -> MatrixProduct                        mma, wmma.mma
+    matrix_access(modifiers) -> MatrixAccess                                  wmma.load, wmma.store
+    warpgroup_product(modifiers, a_in_registers, immediates) -> WarpgroupProduct   the ints after scale-d
+    encode_tensor_map(tensor_map: launch.TensorMap, address: int) -> bytes    128 of them
+    tensor_box(encoded: bytes, coordinates: Sequence[int], shared_address: int) -> Box   signed coordinates
+    replace_in_tensor_map(encoded, modifiers, ordinal: int | None, value: int) -> bytes
+    coverage() -> Mapping[opcode, str]                                        the forms that are modelled
+"""
+
+from ptxtool.backends.emulator.semantics.model import (
+    Box,
+    Collective,
+    InvalidOperand,
+    MatrixAccess,
+    MatrixProduct,
+    MatrixRows,
+    Semantics,
+    Unsupported,
+    Update,
+    WarpgroupProduct,
+)
+
+__all__ = [
+    "Box",
+    "Collective",
+    "InvalidOperand",
+    "MatrixAccess",
+    "MatrixProduct",
+    "MatrixRows",
+    "Semantics",
+    "Unsupported",
+    "Update",
+    "WarpgroupProduct",
+]
