@@ -1,10 +1,15 @@
 """What the commands find, and every report format renders."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ptxtool.core.diagnostics import Diagnostic, Status, status_of
-from ptxtool.launch import LineProfile, WatchHit
+
+if TYPE_CHECKING:  # `check` must not pay for NumPy
+    from ptxtool.launch import LineProfile, WatchHit
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class TargetResult:
     occupancy: float | None = None  # resident warps over the most that an SM holds
     occupancy_limit: str | None = None  # what bounds it, and at which block size
     reason: str | None = None  # why it was skipped
+    diagnostics: tuple[Diagnostic, ...] = ()  # those of the report's that bear on it
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,76 @@
+"""Machine code from a cubin, with the PTX line that each instruction came from."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from ptxtool.core.diagnostics import cannot
+from ptxtool.toolchain.discovery import find_nvdisasm
+from ptxtool.toolchain.process import run_tool, timeout_s
+
+INSTALL_NVDISASM = "Install it with `pip install nvidia-cuda-nvdisasm`, or name one in PTXTOOL_NVDISASM."
+
+_SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+),")
+_PTX_LINE = re.compile(r'\s*//## File "[^"]*", line (\d+)')
+_LABEL = re.compile(r"(\S+):\s*$")
+_INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+[{\s]*(.*?)\s*[;}\s]*$")
+_OPCODE = re.compile(r"(?:@!?\w+\s+)?(\w*)")
+
+
+@dataclass(frozen=True)
+class MachineInstruction:
+    address: int
+    text: str
+    ptx_line: int | None  # in the text that ptxas was given
+    labels: tuple[str, ...] = ()
+
+    @property
+    def opcode(self) -> str:
+        match = _OPCODE.match(self.text)
+        return match[1] if match else ""
+
+
+def disassemble(cubin: bytes) -> dict[str, list[MachineInstruction]]:
+    """Each function's code. There are PTX lines where the cubin was built with line information."""
+    tool = find_nvdisasm()
+    if tool is None:
+        raise cannot("missing-tool", "there is no nvdisasm on this machine", help=INSTALL_NVDISASM)
+    with tempfile.TemporaryDirectory(prefix="ptxtool-") as folder:
+        (Path(folder) / "kernel.cubin").write_bytes(cubin)
+        arguments = ["--print-code", "--print-line-info-ptx", "kernel.cubin"]
+        finished = run_tool(tool, arguments, timeout_s(), Path(folder))
+    if finished.status != 0:
+        said = finished.output.strip().rpartition("\n")[2] or finished.signal_name or "it timed out"
+        cure = "Use an nvdisasm at least as new as ptxas. " + INSTALL_NVDISASM
+        raise cannot("missing-tool", f"{tool} cannot read the cubin: {said}", help=cure)
+    return read_listing(finished.output)
+
+
+def read_listing(listing: str) -> dict[str, list[MachineInstruction]]:
+    functions: dict[str, list[MachineInstruction]] = {}
+    name, ptx_line = "", None
+    labels: list[str] = []
+    for line in listing.splitlines():
+        if match := _SECTION.match(line):
+            name, ptx_line, labels = match[1], None, []
+        elif match := _PTX_LINE.match(line):
+            ptx_line = int(match[1])
+        elif (match := _LABEL.match(line)) and match[1] not in (name, f".text.{name}"):
+            labels.append(match[1])
+        elif name and (match := _INSTRUCTION.match(line)):
+            text = " ".join(match[2].split())
+            instruction = MachineInstruction(int(match[1], 16), text, ptx_line, tuple(labels))
+            functions.setdefault(name, []).append(instruction)
+            labels = []
+    return {name: _without_padding(code) for name, code in functions.items()}
+
+
+def _without_padding(code: list[MachineInstruction]) -> list[MachineInstruction]:
+    """Every function ends in a branch to itself and NOPs, which never run."""
+    end = len(code)
+    while end and code[end - 1].opcode == "NOP":
+        end -= 1
+    if end and any(code[end - 1].text == f"BRA `({label})" for label in code[end - 1].labels):
+        end -= 1
+    return code[:end]
