@@ -22,6 +22,7 @@ class Integer:
 
     span: Span
     value: int
+    unsigned: bool = False  # .u64, not .s64, by PTX's rules for constant expressions
 
 
 @dataclass(slots=True)
