@@ -65,6 +65,8 @@ class Offset:
 
     base: Symbol | Register
     offset: int
+    index: Register | None = None  # `table[%r1]` adds `index * scale`
+    scale: int = 1
 
 
 @dataclass(slots=True, frozen=True)
@@ -72,6 +74,8 @@ class Memory:
     base: Register | Symbol | None  # None for an absolute address
     offset: int = 0
     coordinates: tuple[Operand, ...] = ()  # of a tensor or texture address
+    index: Register | None = None  # `table[%r1]` adds `index * scale`
+    scale: int = 1
 
 
 @dataclass(slots=True, frozen=True)
@@ -115,7 +119,11 @@ class Prototype:
 
 @dataclass(slots=True, frozen=True)
 class Unresolved:
-    """An operand that name resolution has reported."""
+    """An operand that ptxas refuses: an undeclared name, or arithmetic that PTX lacks (`[smem+%r1*4]`)."""
+
+    malformed: bool = False  # its names are all known, so a lint rule reports it, not name resolution
+    terms: tuple[tuple[Operand, int], ...] = ()  # names and their factors, where it is a sum
+    constant: int = 0
 
 
 @dataclass(slots=True, eq=False)
