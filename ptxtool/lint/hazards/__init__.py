@@ -1,0 +1,1 @@
+"""What ptxas accepts and never mentions: one rule a file."""

@@ -1,0 +1,1 @@
+"""Why ptxas refuses a file, and the cure: one rule a file."""

@@ -1,0 +1,1 @@
+"""What only the assembled kernel shows, such as spills: one rule a file."""

@@ -1,0 +1,34 @@
+"""Runs a family of rules over a module."""
+
+from collections.abc import Iterable
+
+from ptxtool.core.diagnostics import Diagnostic
+from ptxtool.ir.model import Unit
+from ptxtool.lint.context import Context
+from ptxtool.lint.registry import Family, family
+from ptxtool.lint.silencing import is_silenced
+from ptxtool.lint.subject import Subject
+
+
+def run_rules(unit: Unit, context: Context) -> list[Diagnostic]:
+    """What ptxas never says. It needs nothing from ptxas, so the two can run side by side."""
+    return _advice("hazards", Subject(unit, context))
+
+
+def run_resource_rules(unit: Unit, context: Context) -> list[Diagnostic]:
+    """What `context.resources` shows for `context.arch`."""
+    return _advice("resources", Subject(unit, context))
+
+
+def once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """In source order, and once for a line of a macro however many times it was expanded."""
+    kept: dict[object, Diagnostic] = {}
+    for diagnostic in sorted(diagnostics, key=lambda d: d.span.start if d.span else -1):
+        span = diagnostic.span
+        place = span.written() if span and span.source.segments else (span, diagnostic.message)
+        kept.setdefault((diagnostic.code, place), diagnostic)
+    return list(kept.values())
+
+
+def _advice(name: Family, subject: Subject) -> list[Diagnostic]:
+    return once_each(found for rule in family(name) for found in rule.run(subject) if not is_silenced(found))
