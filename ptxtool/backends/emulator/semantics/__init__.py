@@ -9,7 +9,7 @@ raises `Unsupported` for anything that is not modelled.
     storage(type) -> np.dtype
     encode_immediate(immediate: ir.model.Immediate, type) -> Array of shape (1,)
     LANEWISE_OPCODES: frozenset[str]
-    lanewise(opcode, modifiers, source_count) -> Semantics
+    lanewise(opcode, modifiers, source_count, paired=False) -> Semantics
     shuffle(modifiers) -> Callable[[lane, b, c], (source lane, in range)]     elementwise; u32 in, (intp, bool) out
     collective(opcode, modifiers) -> Collective                               vote, match, redux, elect
     update(modifiers, *, shared: bool, type: str | None = None) -> Update     skips spaces, scopes and hints
@@ -25,6 +25,7 @@ raises `Unsupported` for anything that is not modelled.
     coverage() -> Mapping[opcode, str]                                        the forms that are modelled
 """
 
+from ptxtool.backends.emulator.semantics.atomics import apply_in_order, update
 from ptxtool.backends.emulator.semantics.model import (
     Box,
     Collective,
@@ -37,8 +38,12 @@ from ptxtool.backends.emulator.semantics.model import (
     Update,
     WarpgroupProduct,
 )
+from ptxtool.backends.emulator.semantics.operands import encode_immediate, storage
+from ptxtool.backends.emulator.semantics.table import LANEWISE_OPCODES, lanewise
+from ptxtool.backends.emulator.semantics.warp import collective, shuffle
 
 __all__ = [
+    "LANEWISE_OPCODES",
     "Box",
     "Collective",
     "InvalidOperand",
@@ -49,4 +54,11 @@ __all__ = [
     "Unsupported",
     "Update",
     "WarpgroupProduct",
+    "apply_in_order",
+    "collective",
+    "encode_immediate",
+    "lanewise",
+    "shuffle",
+    "storage",
+    "update",
 ]

@@ -1,0 +1,100 @@
+"""Correct rounding from NumPy's round-to-nearest f64, by working out what each operation left over."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+
+from ptxtool.backends.emulator.semantics.model import Array
+
+# Between these magnitudes no step of an error-free product overflows or underflows.
+_SMALLEST_SAFE, _LARGEST_SAFE = 2.0**-400, 2.0**400
+
+Approximation = tuple[Array, Array]  # the nearest f64, and a number with the sign of (exact - nearest)
+
+
+def two_sum(a: Array, b: Array) -> Approximation:
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _halves(a: Array) -> tuple[Array, Array]:
+    scaled = a * (2.0**27 + 1)
+    high = scaled - (scaled - a)
+    return high, a - high
+
+
+def two_product(a: Array, b: Array) -> Approximation:
+    product = a * b
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def to_odd(nearest: Array, residual: Array) -> Array:
+    """Rounds to odd, after which a second rounding to a narrower format is the correct one."""
+    is_even = nearest.view(np.uint64) & 1 == 0
+    moves = is_even & (np.abs(residual) > 0)
+    return np.where(moves, np.nextafter(nearest, np.copysign(np.inf, residual)), nearest)
+
+
+def directed(nearest: Array, residual: Array, rounding: str) -> Array:
+    if rounding == "rn":
+        return nearest
+    if rounding == "rz":
+        return np.where(np.sign(nearest) * np.sign(residual) < 0, np.nextafter(nearest, 0), nearest)
+    direction = 1 if rounding == "rp" else -1
+    return np.where(residual * direction > 0, np.nextafter(nearest, direction * np.inf), nearest)
+
+
+def fused(a: Array, b: Array, c: Array) -> Approximation:
+    """a * b + c, by Boldo and Melquiond's emulation of an FMA."""
+    product, product_error = two_product(a, b)
+    total, total_error = two_sum(c, product)
+    nearest, residual = two_sum(total, to_odd(*two_sum(total_error, product_error)))
+    # Infinities, NaNs and the sign of a zero come out right from the plain sum.
+    finite_factors = np.isfinite(a) & np.isfinite(b)
+    is_plain = (nearest == 0) | ~(finite_factors & np.isfinite(c)) | (a == 0) | (b == 0)
+    plain = np.where(finite_factors & ~np.isfinite(c), c, total)
+    result = np.where(is_plain, plain, nearest), np.where(is_plain, 0, residual)
+    return _mend_extremes(result, lambda x, y, z: x * y + z, a, b, c)
+
+
+def quotient(a: Array, b: Array) -> Approximation:
+    nearest = a / b
+    product, error = two_product(nearest, b)
+    residual = ((a - product) - error) * np.sign(b)
+    return _mend_extremes((nearest, residual), lambda x, y: x / y if y else Fraction(0), a, b)
+
+
+def root(a: Array) -> Approximation:
+    nearest = np.sqrt(a)
+    scale = np.where(a < _SMALLEST_SAFE, 2.0**300, np.where(a > _LARGEST_SAFE, 2.0**-300, 1))
+    square, error = two_product(nearest * scale, nearest * scale)
+    return nearest, (a * scale * scale - square) - error
+
+
+def _mend_extremes(result: Approximation, exact: Callable[..., Fraction], *operands: Array) -> Approximation:
+    """Redoes in fractions the rare elements that are too large or too small for the fast method."""
+    nearest, residual = result
+    values = np.stack(np.broadcast_arrays(*operands))
+    sizes = np.abs(values)
+    is_extreme = ((sizes > _LARGEST_SAFE) | ((sizes < _SMALLEST_SAFE) & (sizes > 0))).any(axis=0)
+    for index in zip(*np.nonzero(is_extreme & np.isfinite(values).all(axis=0)), strict=True):
+        if value := exact(*(Fraction(float(operand[index])) for operand in values)):
+            nearest[index], residual[index] = _nearest_to(value)
+        else:
+            residual[index] = 0
+    return nearest, residual
+
+
+def _nearest_to(value: Fraction) -> tuple[float, int]:
+    sign = 1 if value > 0 else -1
+    try:
+        nearest = math.copysign(float(value), sign)
+    except OverflowError:
+        return sign * math.inf, -sign
+    return nearest, (value > nearest) - (value < nearest)
