@@ -1,7 +1,7 @@
 """Each instruction's meaning, as pure functions of NumPy arrays.
 
 Values are raw bit patterns in unsigned arrays of the type's width (`storage(type)`; bool for "pred"), one
-element a thread. Operands have at least one dimension and broadcast, so a constant is an array of shape (1,).
+element a thread. Operands broadcast, so one that is the same in all threads may be 0-d or of shape (1,).
 No function changes its arguments, and a result may be one of them. Overflow and NaN are ordinary here, so
 call them under `np.errstate(all="ignore")`. Look an instruction up once, when it is decoded: each lookup
 raises `Unsupported` for anything that is not modelled.
@@ -10,7 +10,7 @@ raises `Unsupported` for anything that is not modelled.
     encode_immediate(immediate: ir.model.Immediate, type) -> Array of shape (1,)
     LANEWISE_OPCODES: frozenset[str]
     lanewise(opcode, modifiers, source_count, paired=False) -> Semantics
-    shuffle(modifiers) -> Callable[[lane, b, c], (source lane, in range)]     elementwise; u32 in, (intp, bool) out
+    shuffle(modifiers) -> Callable[[lane, b, c], (source lane, in range)]     u32 in, (intp, bool) out
     collective(opcode, modifiers) -> Collective                               vote, match, redux, elect
     update(modifiers, *, shared: bool, type: str | None = None) -> Update     skips spaces, scopes and hints
     apply_in_order(update, addresses, old, *operands) -> (seen, final)        threads may share an address
@@ -26,6 +26,8 @@ raises `Unsupported` for anything that is not modelled.
 """
 
 from ptxtool.backends.emulator.semantics.atomics import apply_in_order, update
+from ptxtool.backends.emulator.semantics.matrix_moves import matrix_rows, move_matrix
+from ptxtool.backends.emulator.semantics.mma import matrix_product
 from ptxtool.backends.emulator.semantics.model import (
     Box,
     Collective,
@@ -40,7 +42,11 @@ from ptxtool.backends.emulator.semantics.model import (
 )
 from ptxtool.backends.emulator.semantics.operands import encode_immediate, storage
 from ptxtool.backends.emulator.semantics.table import LANEWISE_OPCODES, lanewise
+from ptxtool.backends.emulator.semantics.tensor_copies import tensor_box
+from ptxtool.backends.emulator.semantics.tensor_maps import encode_tensor_map, replace_in_tensor_map
 from ptxtool.backends.emulator.semantics.warp import collective, shuffle
+from ptxtool.backends.emulator.semantics.wgmma import warpgroup_product
+from ptxtool.backends.emulator.semantics.wmma import matrix_access
 
 __all__ = [
     "LANEWISE_OPCODES",
@@ -57,8 +63,16 @@ __all__ = [
     "apply_in_order",
     "collective",
     "encode_immediate",
+    "encode_tensor_map",
     "lanewise",
+    "matrix_access",
+    "matrix_product",
+    "matrix_rows",
+    "move_matrix",
+    "replace_in_tensor_map",
     "shuffle",
     "storage",
+    "tensor_box",
     "update",
+    "warpgroup_product",
 ]

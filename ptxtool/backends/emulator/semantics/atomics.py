@@ -14,9 +14,10 @@ from ptxtool.backends.emulator.semantics.model import Array, Update
 from ptxtool.backends.emulator.semantics.operands import integer_dtype, on_both_halves
 
 # These say where and when, which is the machine's concern.
-_PLACEMENT = frozenset(
-    """relaxed acquire release acq_rel cta cluster gpu sys mmio global shared shared::cta shared::cluster
-    L2::cache_hint async reduce bulk tensor 1d 2d 3d 4d 5d tile bulk_group mbarrier::complete_tx::bytes""".split()  # noqa: SIM905
+_PLACEMENT = (
+    {"relaxed", "acquire", "release", "acq_rel", "cta", "cluster", "gpu", "sys", "mmio", "L2::cache_hint"}
+    | {"global", "shared", "shared::cta", "shared::cluster", "bulk_group", "mbarrier::complete_tx::bytes"}
+    | {"async", "reduce", "bulk", "tensor", "1d", "2d", "3d", "4d", "5d", "tile"}
 )
 _INTEGERS = ("u32", "s32", "u64", "s64")
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum, **LOGIC}

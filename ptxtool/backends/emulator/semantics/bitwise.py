@@ -110,7 +110,7 @@ def _funnel_shift(form: Form) -> Semantics:
 
 def _low_bits(count: Array, type: str) -> Array:
     """A mask of the lowest `count` bits."""
-    mask: Array = ~(~np.zeros(1, storage(type)) << count)
+    mask: Array = ~(~np.zeros((), storage(type)) << count)
     return mask
 
 
@@ -143,7 +143,7 @@ def _find_highest(form: Form) -> Semantics:
 
 def _find_nth_set(form: Form) -> Semantics:
     def compute(*operands: Array) -> Array:
-        mask, base, offset = (operand[..., None] for operand in np.broadcast_arrays(*operands))
+        mask, base, offset = (np.expand_dims(operand, -1) for operand in np.broadcast_arrays(*operands))
         count = offset.view(np.int32).astype(np.int64)
         positions = base.astype(np.int64) + np.sign(count) * np.arange(32)
         is_set = mask >> positions.astype(np.uint32) & 1 == 1
@@ -156,11 +156,15 @@ def _find_nth_set(form: Form) -> Semantics:
 
 def _reverse(form: Form) -> Semantics:
     type = form.type(_LONG_UNTYPED)
-    return single(type, (type,), lambda a: _REVERSED_BYTES[a.byteswap().view(np.uint8)].view(a.dtype))
+
+    def compute(a: Array) -> Array:
+        return _REVERSED_BYTES[np.ravel(a).byteswap().view(np.uint8)].view(a.dtype).reshape(a.shape)
+
+    return single(type, (type,), compute)
 
 
 def _sign_extended(field: Array, length: Array, type: str) -> Array:
-    top_bit = np.ones(1, storage(type)) << length - 1  # none for an empty field
+    top_bit = np.ones((), storage(type)) << length - 1  # none for an empty field
     extended: Array = (field ^ top_bit) - top_bit
     return extended
 
@@ -208,7 +212,7 @@ def _bit_mask(form: Form) -> Semantics:
 
 def _permuted(a: Array, b: Array, selectors: Array) -> Array:
     pool = a | b.astype(np.uint64) << 32
-    result = np.zeros(1, np.uint32)
+    result = np.zeros((), np.uint32)
     for place in range(4):
         selector = selectors >> 4 * place
         byte = (pool >> 8 * (selector & 7)).astype(np.uint32) & 0xFF

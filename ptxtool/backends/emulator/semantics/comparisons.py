@@ -79,7 +79,7 @@ def _comparison(form: Form, type: str) -> Comparison:
 
 
 def _predicates(form: Form, type: str) -> Semantics:
-    """`setp`. A packed type gives a predicate for each half; `p|q` otherwise gives the comparison's opposite."""
+    """`setp`. In `p|q`, q is for the upper halves of a packed type, and otherwise for the opposite."""
     compare = _comparison(form, type)
     is_packed = type.endswith("x2")
     results = ("pred", "pred") if is_packed or form.paired else ("pred",)
@@ -111,7 +111,7 @@ def _set(form: Form) -> Semantics:
     if result == "f16":
         form.flag("ftz")  # allowed with any source, since it also covers the result, which is never subnormal
     dtype = storage("b16" if is_packed else result)
-    true = np.array([format_of(result).one if result in FLOATS else np.iinfo(dtype).max], dtype)
+    true = np.array(format_of(result).one if result in FLOATS else np.iinfo(dtype).max, dtype)
 
     def compute(*operands: Array) -> Array:
         parts = [true * outcome for outcome in predicates.compute(*operands)]

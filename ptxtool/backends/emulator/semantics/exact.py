@@ -79,11 +79,11 @@ def root(a: Array) -> Approximation:
 
 def _mend_extremes(result: Approximation, exact: Callable[..., Fraction], *operands: Array) -> Approximation:
     """Redoes in fractions the rare elements that are too large or too small for the fast method."""
-    nearest, residual = result
+    nearest, residual = map(np.array, result)
     values = np.stack(np.broadcast_arrays(*operands))
     sizes = np.abs(values)
     is_extreme = ((sizes > _LARGEST_SAFE) | ((sizes < _SMALLEST_SAFE) & (sizes > 0))).any(axis=0)
-    for index in zip(*np.nonzero(is_extreme & np.isfinite(values).all(axis=0)), strict=True):
+    for index in map(tuple, np.argwhere(is_extreme & np.isfinite(values).all(axis=0))):
         if value := exact(*(Fraction(float(operand[index])) for operand in values)):
             nearest[index], residual[index] = _nearest_to(value)
         else:

@@ -35,8 +35,7 @@ _UFUNCS: dict[str, np.ufunc] = {
     "sqrt": np.sqrt,
     "rcp": np.reciprocal,
 }
-_ONE = np.ones(1)
-_MINUS_ZERO = np.array([-0.0])
+_ONE = np.array(1.0)
 
 
 def _fused(format: Format, rounding: str, a: Array, b: Array, c: Array) -> Array:
@@ -61,7 +60,7 @@ _IN_DOUBLE: dict[str, Function] = {
     "add": lambda format, rounding, a, b: _fused(format, rounding, a, _ONE, b),
     "sub": lambda format, rounding, a, b: _fused(format, rounding, a, _ONE, -b),
     "mul": lambda format, rounding, a, b: _fused(
-        format, rounding, a, b, -_MINUS_ZERO if rounding == "rm" else _MINUS_ZERO
+        format, rounding, a, b, np.array(0.0 if rounding == "rm" else -0.0)
     ),
     "fma": _fused,
     "div": _quotient,
@@ -74,9 +73,7 @@ def canonical_f32(values: Array) -> Array:
     """The bits of freshly computed f32 values, with the hardware's one NaN."""
     bits = values.view(np.uint32)
     nan = np.isnan(values)
-    if np.count_nonzero(nan):
-        bits[nan] = F32.nan
-    return bits
+    return np.where(nan, F32.nan, bits) if np.count_nonzero(nan) else bits
 
 
 def with_f64_payloads(values: Array, *operands: Array) -> Array:
@@ -85,7 +82,7 @@ def with_f64_payloads(values: Array, *operands: Array) -> Array:
     nan = np.isnan(values)
     if not np.count_nonzero(nan):
         return bits
-    payload = np.array([F64.nan], np.uint64)
+    payload = np.array(F64.nan, np.uint64)
     for operand in operands:
         payload = np.where(F64.is_nan(operand), operand | QUIET_BIT_F64, payload)
     return np.where(nan, payload, bits)

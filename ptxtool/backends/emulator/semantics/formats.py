@@ -86,9 +86,7 @@ class Format:
             values = self._rounded(values.astype(np.float64), rounding)
         bits = values.astype(self.native).view(self.storage)
         nan = np.isnan(values)
-        if np.count_nonzero(nan):
-            bits[nan] = self.nan
-        return bits
+        return np.where(nan, self.nan, bits) if np.count_nonzero(nan) else bits
 
     def _casts_in_one_step(self, values: Array) -> bool:
         # ml_dtypes narrows an f64 by way of f32, which rounds twice.

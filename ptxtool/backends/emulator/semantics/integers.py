@@ -21,7 +21,7 @@ _PACKED = ("u16x2", "s16x2")
 _CARRY_TYPES = ("u32", "s32", "u64", "s64")
 _WORDS = ("u32", "s32")
 _LOW_WORD = 0xFFFFFFFF
-_SET, _CLEAR = np.array([True]), np.array([False])
+_SET, _CLEAR = np.array(True), np.array(False)
 
 
 def _widened(bits: Array) -> Array:
@@ -36,7 +36,7 @@ def saturated_s32(values: Array) -> Array:
 def _with_carry(
     form: Form, type: str, addends: Callable[..., tuple[Array, Array]], sources: int
 ) -> Semantics:
-    """A subtraction adds the complement, so its flag is set where nothing was borrowed, as on the hardware."""
+    """As on the hardware, a subtraction adds the complement: its flag says that nothing was borrowed."""
     reads, writes = form.opcode.endswith("c"), form.flag("cc")
     first_carry = _SET if form.opcode == "sub" else _CLEAR
 

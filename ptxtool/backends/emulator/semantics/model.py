@@ -98,7 +98,7 @@ class WarpgroupProduct:
     `a_chunks(descriptor)` and `b_chunks(descriptor)` give the shared addresses of the 16-byte chunks that
     the operand covers (i64, cached, read-only). `compute(d, a, b, keep) -> d` takes d as u32
     [registers, 128 * groups]; b as those chunks' bytes, u8 [groups, chunks, 16]; a likewise, or as u32
-    [4, 128 * groups] where it is in registers; and `keep`, the scale-d operand, as bool [128 * groups] or [1].
+    [4, 128 * groups] where it is in registers; and scale-d, `keep`, as bool for each thread or for all.
     """
 
     registers: int
