@@ -13,35 +13,34 @@ NAME = r"(?:[A-Za-z_][A-Za-z0-9_$]*+|[$%][A-Za-z0-9_$]++)"
 COMMENT = r"//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
 STRING = r'"(?:[^"\\\n]|\\.)*+"'
 
-_INVISIBLE = "\u00a0\u2000-\u200d\u202f\u2060\u3000\ufeff"
+# ptxas refuses these, and a lint rule says so and mends them. Here they are only spaces.
+_INVISIBLE = "\0\u00a0\u2000-\u200d\u202f\u2060\u3000\ufeff"
 _TOKEN = re.compile(
-    rf"""[\s\x1a]*+(?:
+    rf"""[\s\x1a{_INVISIBLE}]*+(?:
         (?P<word>{NAME}(?:\.\w+(?:::\w+)*+)*+)
       | (?P<dotted>\.[A-Za-z_]\w*+(?:::\w+)*+)
       | (?P<number>(?:\d+\.?\d*+|\.\d++)[eE][-+]\d\w*+|\.?\d[\w.]*+)
       | (?P<comment>{COMMENT})
       | (?P<string>{STRING})
-      | (?P<ignored>\A\ufeff|\#[ \t]*+(?:line[ \t]++)?\d[^\n]*+|@@DWARF[^\n]*+)
-      | (?P<invisible>[{_INVISIBLE}]++)
+      | (?P<ignored>\#[ \t]*+(?:line[ \t]++)?\d[^\n]*+|@@DWARF[^\n]*+)
       | (?P<mark><<|>>|<=|>=|==|!=|&&|\|\||.)
       | (?P<end>\Z))""",
     re.VERBOSE | re.ASCII,
 )
-_TRIVIA = frozenset({"comment", "ignored", "invisible"})
+_TRIVIA = frozenset({"comment", "ignored"})
 
 
 class Tokens:
     """The current token, and what has been gathered on the way to it."""
 
     __slots__ = (
-        "_gathered_to", "comments", "diagnostics", "end", "invisible", "kind", "previous_end", "source",
+        "_gathered_to", "comments", "diagnostics", "end", "kind", "previous_end", "source",
         "start", "text",
     )  # fmt: skip
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.comments: list[Span] = []
-        self.invisible: list[Span] = []
         self.diagnostics: list[Diagnostic] = []
         self.kind: Kind = "end"
         self.text = ""
@@ -62,9 +61,7 @@ class Tokens:
 
     def _gather(self, kind: str, span: Span) -> None:
         self._gathered_to = span.end
-        if kind == "invisible":
-            self.invisible.append(span)
-        elif kind == "comment":
+        if kind == "comment":
             self.comments.append(span)
             if span.text.startswith("/*") and not span.text.endswith("*/", 2):
                 opening = span._replace(end=span.start + 2)
@@ -119,7 +116,7 @@ class Tokens:
         elif self.text == '"':
             return syntax_error("this string never ends", span, 'Close it with `"` on the same line.')
         elif self.kind == "mark" and not (self.text.isascii() and self.text.isprintable()):
-            message = f"{describe_character(self.text)} cannot appear in PTX code"
+            message = f"{_describe_character(self.text)} cannot appear in PTX code"
             return DiagnosticError(Diagnostic("stray-character", message, span, "Retype it in plain ASCII."))
         return syntax_error(f"expected {wanted}, found {found}", span, help)
 
@@ -128,6 +125,6 @@ def syntax_error(message: str, span: Span, help: str) -> DiagnosticError:
     return DiagnosticError(Diagnostic("syntax-error", message, span, help))
 
 
-def describe_character(character: str) -> str:
+def _describe_character(character: str) -> str:
     name = unicodedata.name(character, "control character").lower()
     return f"U+{ord(character):04X} ({name})"

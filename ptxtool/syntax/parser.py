@@ -2,11 +2,11 @@
 
 import re
 
-from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Edit
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.core.source import Source
 from ptxtool.syntax import directives
 from ptxtool.syntax.declarations import LINKAGES, parameters, skip_attributes, variables
-from ptxtool.syntax.lexer import Tokens, describe_character, syntax_error
+from ptxtool.syntax.lexer import Tokens, syntax_error
 from ptxtool.syntax.nodes import Block, Directive, Function, Module, Name, Target, Unparsed, Variable, Version
 from ptxtool.syntax.operands import plain_name
 from ptxtool.syntax.recovery import at_function, at_statement, report_once, skip_statement
@@ -28,7 +28,6 @@ def parse(source: Source) -> tuple[Module, list[Diagnostic]]:
             items += _item(tokens, module)
         except DiagnosticError as error:
             items.append(_skip_item(tokens, start, error))
-    _report_invisible(tokens)
     module.items, module.comments = tuple(items), tuple(tokens.comments)
     return module, sorted(tokens.diagnostics, key=lambda d: d.span.start if d.span else 0)
 
@@ -167,21 +166,3 @@ def _body(tokens: Tokens, linkage: str | None) -> Block | None:
         if not tokens.accept("{"):
             return None
     return block(tokens, opener)
-
-
-def _report_invisible(tokens: Tokens) -> None:
-    """Text pasted from a web page has these on every line, which is one cause."""
-    if not tokens.invisible:
-        return
-    first, others = tokens.invisible[0], len(tokens.invisible) - 1
-    message = f"{describe_character(first.text[0])} cannot appear in PTX code"
-    message += f", here and in {others} more {'place' if others == 1 else 'places'}" if others else ""
-    fix = (
-        Edit(span, re.sub("[\u200b-\u200d\u2060\ufeff]|(.)", _visible, span.text))
-        for span in tokens.invisible
-    )
-    tokens.report("stray-character", message, first, "Use plain spaces.", *fix)
-
-
-def _visible(match: re.Match[str]) -> str:
-    return " " if match[1] else ""
