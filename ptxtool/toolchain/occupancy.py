@@ -41,8 +41,11 @@ _MULTIPROCESSORS = {
 
 class Occupancy(NamedTuple):
     share: float  # resident warps over the most that a multiprocessor holds
-    limit: str  # "warps", "registers", "shared memory" or "blocks"
+    limit: str  # "warps", "registers", "shared" or "blocks"
     block: int  # threads
+
+    def describe(self) -> str:
+        return f"at {self.block} threads" + ("" if self.limit == "warps" else f", by {self.limit}")
 
 
 def occupancy(arch: Arch, resources: Resources, block: int | None = None) -> Occupancy | None:
@@ -64,7 +67,7 @@ def _at_block_size(arch: Arch, chip: Multiprocessor, resources: Resources, block
         "warps": chip.warps // warps if block <= _MAX_BLOCK else 0,
         "blocks": chip.blocks,
         "registers": _PARTITION_REGISTERS // warp_registers * _PARTITIONS // warps,
-        "shared memory": chip.shared_kib * 1024 // max(1, shared),
+        "shared": chip.shared_kib * 1024 // max(1, shared),
     }
     limit = min(blocks, key=blocks.__getitem__)
     return Occupancy(blocks[limit] * warps / chip.warps, limit, block)

@@ -1,0 +1,73 @@
+"""Which architectures a file is assembled for, from `--arch` and its own `.target`."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ptxtool.core.diagnostics import Diagnostic, cannot
+from ptxtool.core.source import Source
+from ptxtool.core.targets import Arch
+from ptxtool.ir.model import Unit
+from ptxtool.toolchain.discovery import Ptxas
+
+ALL = "all"
+
+_COMMENT_OR_TARGET = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|\.target\s+(\w+)", re.DOTALL)
+
+
+class ArchChoice(NamedTuple):
+    named: tuple[Arch, ...] = ()
+    every: bool = False  # all that ptxas knows and the file allows
+
+    def __bool__(self) -> bool:
+        return bool(self.named) or self.every
+
+
+def parse_arches(values: Iterable[str]) -> ArchChoice:
+    names = [name.strip().lower() for value in values for name in value.split(",") if name.strip()]
+    return ArchChoice(tuple(dict.fromkeys(parse_arch(name) for name in names if name != ALL)), ALL in names)
+
+
+def parse_arch(name: str) -> Arch:
+    arch = Arch.parse(name) or Arch.parse(f"sm_{name.strip().replace('.', '')}")
+    if arch is None:
+        cure = "Name one such as sm_80 or sm_90a; `ptxtool doctor` lists them."
+        raise cannot("unknown-arch", f"{name!r} is not an architecture", help=cure)
+    return arch
+
+
+def own_arch(target: Arch | None, ptxas: Ptxas | None) -> Arch | None:
+    """The `.target` itself, or the oldest that ptxas knows where that one is gone."""
+    if ptxas is None or target in ptxas.arches:
+        return target
+    allowed = (arch for arch in ptxas.arches if target and target.assembles_for(arch))
+    # With a target that is missing or unheard of, any architecture gets ptxas to say so.
+    return next(allowed, max(arch for arch in ptxas.arches if not arch.suffix))
+
+
+def arches_for(target: Arch | None, choice: ArchChoice, ptxas: Ptxas | None) -> list[Arch]:
+    """Those named are all listed, whether or not the target allows them."""
+    known = ptxas.arches if ptxas and target and choice.every else ()
+    chosen = [*choice.named, *(arch for arch in known if target and target.assembles_for(arch))]
+    own = own_arch(target, ptxas)
+    return list(dict.fromkeys(chosen)) or ([own] if own else [])
+
+
+def peek_target(source: Source) -> Arch | None:
+    """The `.target` without a parse, so that ptxas can start before the parser does."""
+    names = (match[1] for match in _COMMENT_OR_TARGET.finditer(source.text) if match[1])
+    return Arch.parse(next(names, ""))
+
+
+def target_mismatch(unit: Unit, arch: Arch) -> Diagnostic | None:
+    target = unit.target
+    if target is None or target.assembles_for(arch):
+        return None
+    scope = {"a": f"{target} alone", "f": f"the `a` and `f` targets of {target}'s family"}
+    allowed = scope.get(target.suffix, f"{target} and later")
+    return Diagnostic(
+        "target-mismatch",
+        f"`.target {target}` rules out {arch}: it assembles for {allowed}",
+        unit.module.target.span if unit.module.target else None,
+        f"Use `--arch {target}`, or write `.target {arch}` if the kernel needs nothing that {arch} lacks.",
+    )

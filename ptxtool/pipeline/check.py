@@ -1,0 +1,126 @@
+"""`check`: from paths to a report."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ptxtool.core.diagnostics import Diagnostic, Severity, Status, status_of
+from ptxtool.pipeline.arches import ArchChoice, parse_arches
+from ptxtool.pipeline.config import check_rule_code
+from ptxtool.pipeline.loading import STDIN_NAME, Defines
+from ptxtool.pipeline.results import Report, TargetResult
+from ptxtool.pipeline.sources import InputFile, find_files, modules_in
+from ptxtool.pipeline.verdicts import Assembler, ModuleCheck, Verdict
+from ptxtool.toolchain.discovery import INSTALL_PTXAS, find_ptxas, ptxas_for
+from ptxtool.toolchain.process import CORES, stop_running_tools
+
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    arches: Sequence[str] = ()  # as `--arch` takes them
+    defines: Defines = field(default_factory=dict)
+    strict: bool = False
+    ignore: Sequence[str] = ()
+    allow_empty: bool = False
+    ptxas: str | Path | None = None
+    ptxas_options: Sequence[str] = ()
+    stdin_name: str = STDIN_NAME
+
+
+def check_paths(
+    paths: Sequence[str | Path], options: CheckOptions | None = None, progress: Progress | None = None
+) -> Report:
+    with open_checker(options or CheckOptions()) as checker:
+        return checker.report(*checker.find(paths), progress)
+
+
+@contextmanager
+def open_checker(options: CheckOptions) -> Iterator["Checker"]:
+    pool = ThreadPoolExecutor(CORES)
+    try:
+        yield Checker(options, Assembler(find_ptxas(options.ptxas), tuple(options.ptxas_options), pool))
+    except KeyboardInterrupt:
+        pool.shutdown(wait=False, cancel_futures=True)
+        stop_running_tools()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class Checker:
+    def __init__(self, options: CheckOptions, assembler: Assembler) -> None:
+        self._options = options
+        self._assembler = assembler
+        self._arches: ArchChoice = parse_arches(options.arches)
+        for code in options.ignore:
+            check_rule_code(code, "bad-usage")
+        if assembler.ptxas:
+            for arch in self._arches.named:  # so that an unknown one is one error, not one for each file
+                ptxas_for(arch, assembler.ptxas)
+
+    def find(self, paths: Sequence[str | Path]) -> tuple[list[InputFile], list[Diagnostic]]:
+        """The files, with the flags laid over their projects' settings."""
+        options = self._options
+        files, problems = find_files(paths, options.stdin_name)
+        flags = {"rules": dict.fromkeys(options.ignore), "defines": options.defines}
+        changes = {**flags, "strict": True} if options.strict else flags
+        return [replace(file, settings=file.settings.updated(changes)) for file in files], problems
+
+    def start(self, file: InputFile) -> Callable[[], list[Verdict]]:
+        """Sets ptxas going. The call that is returned finishes, with a verdict for each module."""
+        modules, problems = modules_in(file.source, file.settings.defines)
+        checks = [ModuleCheck(m, file.settings, self._arches, file.named, self._assembler) for m in modules]
+        return lambda: [*(check.finish() for check in checks), *self._unread(file, problems, bool(modules))]
+
+    def report(
+        self, files: Sequence[InputFile], problems: Sequence[Diagnostic], progress: Progress | None = None
+    ) -> Report:
+        diagnostics, targets = list(problems), []
+        started: deque[Callable[[], list[Verdict]]] = deque()
+        for index, file in enumerate(files):
+            if progress:
+                progress(file.source.path, index / len(files))
+            started.extend(map(self.start, files[index + len(started) : index + CORES + 1]))
+            for verdict in started.popleft()():
+                diagnostics += verdict.diagnostics
+                targets += verdict.targets
+        diagnostics += self._gaps(files, diagnostics, targets)
+        ptxas = self._assembler.ptxas
+        environment = {"ptxas": ptxas.version} if ptxas else {}
+        return Report(tuple(diagnostics), tuple(targets), environment=environment)
+
+    def _unread(self, file: InputFile, problems: list[Diagnostic], has_modules: bool) -> Iterator[Verdict]:
+        """The verdict on whatever of a file did not get as far as being PTX."""
+        status, reason = status_of(problems), None
+        if status is Status.PASSED:
+            if has_modules or not file.named:
+                yield Verdict(problems, [], [])
+                return
+            status = Status.SKIPPED
+            reason = "no string in it is a PTX module" if file.is_host else "it is only for including"
+        arches = [str(arch) for arch in self._arches.named] or [""]
+        row = TargetResult(file.source.path, None, "", status, reason=reason, diagnostics=tuple(problems))
+        yield Verdict(problems, [replace(row, arch=arch) for arch in arches], [])
+
+    def _gaps(
+        self, files: Sequence[InputFile], diagnostics: list[Diagnostic], targets: list[TargetResult]
+    ) -> Iterator[Diagnostic]:
+        """Exit 0 says that all that was asked for was checked."""
+        if self._assembler.ptxas is None and any(target.entry or target.arch for target in targets):
+            needed = bool(self._arches) or any(file.settings.strict for file in files)
+            message = "there is no ptxas, so nothing was assembled: only the lint rules ran, and registers, "
+            message += "spills and what ptxas alone refuses were not checked"
+            severity = Severity.ERROR if needed else Severity.WARNING
+            yield Diagnostic("ptxas-missing", message, None, INSTALL_PTXAS, severity, blocks_job=True)
+        elif all(target.status is Status.SKIPPED for target in targets) and not self._options.allow_empty:
+            if status_of(diagnostics) is not Status.PASSED:
+                return
+
+            why = "every file was skipped" if targets else "no PTX was found"
+            cure = "Name files that have a `.version` line and suit --arch, or pass --allow-empty."
+            yield Diagnostic("nothing-to-check", f"nothing to check: {why}", help=cure, blocks_job=True)

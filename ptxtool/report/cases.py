@@ -1,0 +1,107 @@
+"""The table of `run` and `bench`: one for each spec and variant, with a row for each case and peer."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from ptxtool.pipeline.results import CaseResult, PeerResult
+from ptxtool.report.tables import Cell, make_table, plain, status_cell, width_of
+from ptxtool.report.wording import duration, figure
+
+_HEADERS = ("shape", "status", "max error", "checked", "time", "spread", "TFLOP/s", "GB/s", "ratio")
+_CHECKED = _HEADERS.index("checked")
+_MOST_NAMES = 4
+
+
+def render_cases(results: Sequence[CaseResult], width: int) -> Iterator[RenderableType]:
+    groups: dict[tuple[str, str | None, str], list[CaseResult]] = defaultdict(list)
+    for result in results:
+        groups[result.path, result.variant, result.device].append(result)
+    for group in groups.values():
+        yield _title(group[0])
+        yield from _table(group, width)
+        yield from _reasons(group)
+        yield Text()
+    if any(peer.ratio for result in results for peer in result.peers):
+        yield Text("ratio is the peer's time over ours: above 1, ours is faster.", "dim")
+
+
+def _title(result: CaseResult) -> Text:
+    title = plain("") + plain(result.spec, "bold")
+    if result.variant:
+        title += plain(f" {result.variant}", "bold cyan")
+    return title + plain(f" on {result.device} ({result.backend}), seed {result.seed}", "dim")
+
+
+def _table(results: Sequence[CaseResult], width: int) -> Iterator[RenderableType]:
+    rows = [
+        row for result in results for row in (_row(result), *(_peer_row(p, result) for p in result.peers))
+    ]
+    if width_of(_HEADERS, rows) <= width:
+        yield make_table(_HEADERS, rows)
+        return
+    for row in rows:  # on a narrow screen, the sample counts move below the table
+        row[_CHECKED] = ""
+    yield make_table(_HEADERS, rows)
+    sampled = [(result.shape, _sampled(result)) for result in results]
+    yield from _grouped("sampled", [(shape, f"{count} elements") for shape, count in sampled if count])
+
+
+def _row(result: CaseResult) -> list[Cell]:
+    error = result.max_abs_error
+    return [
+        result.shape,
+        status_cell(result.status),
+        "" if error is None else f"{error:.1e}" if error else "0",
+        Text(_sampled(result), "dim"),
+        Text(duration(result.time_us), "bold") if result.time_us is not None else "",
+        Text(f"{result.spread:.1%}", "dim") if result.spread is not None else "",
+        figure(result.tflops) if result.tflops else "",
+        figure(result.gbps) if result.gbps else "",
+        "",
+    ]
+
+
+def _peer_row(peer: PeerResult, ours: CaseResult) -> list[Cell]:
+    name = plain(f"  vs {peer.name}", "dim")
+    if not peer.time_us:
+        return [name, Text("not run", "dim"), *[""] * (len(_HEADERS) - 2)]
+    tflops = figure(ours.flops / peer.time_us / 1e6) if ours.flops else ""
+    gbps = figure(ours.bytes_moved / peer.time_us / 1e3) if ours.bytes_moved else ""
+    measured = [Text(cell, "dim") for cell in ("", "", "", duration(peer.time_us), "", tflops, gbps)]
+    ratio = Text(f"{peer.ratio:.2f}x", "bold green" if peer.ratio >= 1 else "yellow") if peer.ratio else ""
+    return [name, *measured, ratio]
+
+
+def _sampled(result: CaseResult) -> str:
+    checked, total = result.checked_elements, result.total_elements
+    if checked is None or total is None or checked >= total:
+        return ""
+    return f"{_compact(checked)} of {_compact(total)}"
+
+
+def _compact(count: int) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= 0.9995 * size:
+            return f"{count / size:.3g}{suffix}"
+    return str(count)
+
+
+def _reasons(results: Sequence[CaseResult]) -> Iterator[Text]:
+    for status in dict.fromkeys(result.status for result in results):
+        yield from _grouped(status, [(r.shape, r.reason) for r in results if r.reason and r.status is status])
+    peers = dict.fromkeys((peer.name, peer.reason) for r in results for peer in r.peers if peer.reason)
+    yield from _grouped("not run", list(peers))
+
+
+def _grouped(label: str, remarks: Sequence[tuple[str, str]]) -> Iterator[Text]:
+    """One line for all the rows that share a remark."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for name, remark in remarks:
+        names[remark].append(name)
+    for remark, named in names.items():
+        if len(named) > _MOST_NAMES:
+            named = [*named[: _MOST_NAMES - 1], f"and {len(named) - _MOST_NAMES + 1} more"]
+        yield plain(f"{label} {', '.join(named)}: {remark}", "dim")

@@ -1,0 +1,34 @@
+"""Every diagnostic of a report in one list, for the formats that pin each to a file."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxtool.core.diagnostics import Diagnostic
+from ptxtool.pipeline.results import Report
+from ptxtool.report.wording import case_name, printable, with_notes_and_cure
+
+
+class Finding(NamedTuple):
+    diagnostic: Diagnostic
+    path: str | None  # without a span, the file or spec that it is about
+    text: str  # the case, the message, notes and cure
+
+
+def findings_of(report: Report) -> Iterator[Finding]:
+    owners = {id(diagnostic): target.file for target in report.targets for diagnostic in target.diagnostics}
+    for diagnostic in report.diagnostics:
+        path = diagnostic.span.path if diagnostic.span else owners.get(id(diagnostic))
+        yield Finding(diagnostic, path, with_notes_and_cure(diagnostic))
+    for result in report.results:
+        case = printable(f"{result.spec} {case_name(result)}")
+        for diagnostic in result.diagnostics:
+            path = diagnostic.span.path if diagnostic.span else result.path
+            yield Finding(diagnostic, path, f"{case}: {with_notes_and_cure(diagnostic)}")
+
+
+def repository_path(path: str) -> Path:
+    """Code hosts match paths from the checkout's root, with no `..` in them."""
+    absolute = Path(os.path.normpath(Path(path).absolute()))
+    return absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute

@@ -1,0 +1,83 @@
+"""SARIF 2.1.0, for code scanning."""
+
+import json
+import os
+from typing import Any
+from urllib.parse import quote
+
+from ptxtool.core.source import Span
+from ptxtool.pipeline.doctor import installed_version
+from ptxtool.pipeline.explain import find_page
+from ptxtool.pipeline.results import Report
+from ptxtool.report.findings import Finding, findings_of, repository_path
+from ptxtool.report.wording import notes_of, printable
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+
+def render_sarif(report: Report) -> str:
+    findings = list(findings_of(report))
+    codes = list(dict.fromkeys(finding.diagnostic.code for finding in findings))
+    run = {
+        "tool": {
+            "driver": {"name": "ptxtool", "version": installed_version(), "rules": [*map(_rule, codes)]}
+        },
+        "invocations": [{"executionSuccessful": report.exit_code != 2, "exitCode": report.exit_code}],
+        "columnKind": "unicodeCodePoints",
+        "results": [_result(finding, codes.index(finding.diagnostic.code)) for finding in findings],
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rule(code: str) -> dict[str, Any]:
+    page = find_page(code)
+    if page is None:
+        return {"id": code}
+    return {
+        "id": code,
+        "shortDescription": {"text": page.title},
+        "help": {"text": page.markdown, "markdown": page.markdown},
+    }
+
+
+def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
+    diagnostic = finding.diagnostic
+    result: dict[str, Any] = {
+        "ruleId": diagnostic.code,
+        "ruleIndex": rule_index,
+        "level": diagnostic.severity.value,
+        "message": _message(finding.text),
+    }
+    if diagnostic.span:
+        result["locations"] = [_location(diagnostic.span)]
+    elif finding.path:
+        result["locations"] = [{"physicalLocation": {"artifactLocation": _artifact(finding.path)}}]
+    placed = [(note.message, note.span) for note in notes_of(diagnostic) if note.span]
+    if placed:
+        result["relatedLocations"] = [
+            {"id": index, **_location(span), "message": _message(printable(message))}
+            for index, (message, span) in enumerate(placed)
+        ]
+    return result
+
+
+def _message(text: str) -> dict[str, str]:
+    """A viewer would read `[words](target)` as a link."""
+    return {"text": text.replace("](", "] (")}
+
+
+def _artifact(path: str) -> dict[str, str]:
+    place = repository_path(path)
+    return {"uri": place.as_uri() if place.is_absolute() else quote(os.fsencode(place.as_posix()))}
+
+
+def _location(span: Span) -> dict[str, Any]:
+    span = span.written()
+    end_line, end_column = span.source.position(span.end)
+    region = {
+        "startLine": span.line,
+        "startColumn": span.column,
+        "endLine": end_line,
+        "endColumn": end_column,
+    }
+    return {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": region}}
