@@ -13,6 +13,9 @@ COMMANDS = (
     "check",
     "build",
     "expand",
+    "sass",
+    "examples",
+    "explain",
 )
 
 _EPILOG = "Exit status: 0 all holds, 1 the kernel is at fault, 2 the job could not be done."
