@@ -1,0 +1,87 @@
+"""Decode attention over a paged cache in f64, and the inputs that make a wrong kernel show."""
+
+import ml_dtypes
+import numpy as np
+
+STORAGE = {"bf16": ml_dtypes.bfloat16, "f16": np.float16}
+TILE_TOKENS = 16
+
+
+def paged_attention(q, k_cache, v_cache, block_table, lengths, scale, suspend, sample):
+    outputs = _decode(q, k_cache, v_cache, block_table, lengths, scale, suspend, sample, lambda x: x)
+    return outputs | {"arrivals": 0}  # or the next launch would miscount
+
+
+def plain_paged_attention(q, k_cache, v_cache, block_table, lengths, scale, suspend, dtype, sample):
+    """Two matrix products and a softmax, each of which stores its result in `dtype`."""
+
+    def rounded(x):
+        return x.astype(STORAGE[dtype]).astype(np.float64)
+
+    return _decode(q, k_cache, v_cache, block_table, lengths, scale, suspend, sample, rounded)
+
+
+def _decode(q, k_cache, v_cache, block_table, lengths, scale, suspend, sample, rounded):
+    _, heads, dim = q.shape
+    _, kv_heads, page, _ = k_cache.shape
+    chosen = sequence, head = sample.indices(q.shape[:2], count=64)
+    plane = sequence * kv_heads + head // (heads // kv_heads)
+
+    out = np.zeros((len(head), dim))
+    for current in np.unique(plane):
+        mine = plane == current
+        row, kv_head = divmod(int(current), kv_heads)
+        pages, slots = _live_tokens(block_table[row], lengths[row], page)
+        if len(pages):
+            scores = rounded(q[sequence[mine], head[mine]] @ k_cache[pages, kv_head, slots].T * scale)
+            weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+            weights = rounded(weights / weights.sum(axis=-1, keepdims=True))
+            out[mine] = weights @ v_cache[pages, kv_head, slots]
+    claim = sample.at(chosen, rounded(out))
+    return {"out": claim, "unbroken": claim if suspend else np.empty((0, heads, dim))}
+
+
+def _live_tokens(table_row, length, page):
+    """The page and the slot within it of each token that a sequence attends to."""
+    tokens = np.arange(length)
+    pages = table_row[tokens // page]
+    return pages[pages >= 0], tokens[pages >= 0] % page
+
+
+def deal_pages(sequences, table_width, pages, holes, rng):
+    """Shuffled pages, even past each length. The cache's last page is in no table."""
+    table = rng.permutation(pages - 1).reshape(sequences, table_width)
+    if holes:
+        table.flat[::holes] = -1
+    return table
+
+
+def spoil_keys(k_cache, block_table, lengths):
+    return _with_dead_slots_nan(k_cache, block_table, lengths)
+
+
+def spoil_values(v_cache, block_table, lengths):
+    return _with_dead_slots_nan(v_cache, block_table, lengths)
+
+
+def _with_dead_slots_nan(cache, block_table, lengths):
+    spoiled = np.full(cache.shape, np.nan, np.float32)
+    for table_row, length in zip(block_table, lengths, strict=True):
+        pages, slots = _live_tokens(table_row, length, cache.shape[2])
+        spoiled[pages, :, slots] = cache[pages, :, slots]
+    return spoiled
+
+
+def _slice(first, last):
+    """A table whose tiles all lie in the spare page, but for those of slices `first` to `last`."""
+
+    def table(block_table, lengths, tuning, slot, splits, pages, page, WARPS):  # noqa: N803
+        split_tokens, poll_tiles = (int(word) for word in tuning[slot, :2])
+        slice_tokens = np.clip(lengths // split_tokens, 1, splits) * WARPS * poll_tiles * TILE_TOKENS
+        turn = np.arange(block_table.shape[1]) * page // slice_tokens[:, None]
+        return np.where((first <= turn) & (turn <= last), block_table, pages - 1)
+
+    return table
+
+
+first_slice, second_slice, last_slice = _slice(0, 0), _slice(1, 1), _slice(2, np.inf)
