@@ -1,0 +1,6 @@
+"""PTX kept in the string literals of Rust, Python and C++."""
+
+from ptxtool.syntax.hosts.extraction import extract
+from ptxtool.syntax.hosts.literals import HOST_SUFFIXES
+
+__all__ = ["HOST_SUFFIXES", "extract"]
