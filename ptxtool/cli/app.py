@@ -16,6 +16,7 @@ COMMANDS = (
     "sass",
     "examples",
     "explain",
+    "doctor",
 )
 
 _EPILOG = "Exit status: 0 all holds, 1 the kernel is at fault, 2 the job could not be done."
@@ -25,7 +26,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from ptxtool.pipeline.doctor import installed_version
 
-        typer.echo(f"ptxtool {installed_version()}")
+        typer.echo(f"ptxtool {installed_version() or '(not installed)'}")
         raise typer.Exit
 
 

@@ -28,6 +28,10 @@ def check(
     ],
     arch: ArchOption = None,
     define: DefineOption = None,
+    fix: Annotated[bool, typer.Option("--fix", help="Make the edits that keep the meaning.")] = False,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Print what --fix would change, and write nothing.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="CODE", help="Turn a rule off. May repeat.")
@@ -60,6 +64,10 @@ def check(
         ptxas_options=ptxas_option or (),
         stdin_name=stdin_filename,
     )
+    if fix or diff:
+        from ptxtool.cli.fix import check_and_fix
+
+        check_and_fix(paths, options, format, output, preview=diff)
     with progress_bar() as bar:
         report = check_paths(paths, options, bar)
     finish(report, format, output)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -31,9 +32,15 @@ def finish(
     *,
     section: Section | None = None,
     extra: Mapping[str, Any] | None = None,
+    stdout_taken: bool = False,
 ) -> NoReturn:
-    """Ends a command. `section` prints more of the text report, and `extra` adds keys to the JSON one."""
-    raise typer.Exit(_deliver(report, format, output, section, extra))
+    """Ends a command. `section` prints more of the text report, and `extra` adds keys to the JSON one.
+
+    With `stdout_taken`, by a patch or the like, the report goes to standard error.
+    """
+    sys.stdout.flush()
+    with redirect_stdout(sys.stderr if stdout_taken else sys.stdout):
+        raise typer.Exit(_deliver(report, format, output, section, extra))
 
 
 def saying(*lines: str) -> Section:

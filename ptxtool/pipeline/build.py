@@ -22,6 +22,7 @@ from ptxtool.pipeline.loading import (
 from ptxtool.pipeline.results import Report
 from ptxtool.pipeline.sources import is_host, modules_in
 from ptxtool.pipeline.verdicts import measured_target
+from ptxtool.syntax.macros import expand
 from ptxtool.toolchain.binary import Binary
 from ptxtool.toolchain.discovery import INSTALL_PTXAS
 
@@ -31,8 +32,6 @@ def expand_file(path: Path, defines: Defines, entry: str | None = None) -> Sourc
     source = read_input(path)
     defines = {**ConfigFinder().for_file(path).settings_for(path).defines, **defines}
     if has_macros(source):
-        from ptxtool.syntax.macros import expand
-
         return expand(source, defines).source
     modules, problems = modules_in(source, defines)
     if entry and is_host(path):

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from ptxtool.core.diagnostics import Diagnostic, Severity, Status, status_of
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity, Status, status_of
+from ptxtool.core.source import Source
 from ptxtool.pipeline.arches import ArchChoice, parse_arches
 from ptxtool.pipeline.config import check_rule_code
+from ptxtool.pipeline.fixing import Mend, mend, written_fix
 from ptxtool.pipeline.loading import STDIN_NAME, Defines
 from ptxtool.pipeline.results import Report, TargetResult
 from ptxtool.pipeline.sources import InputFile, find_files, modules_in
@@ -35,12 +38,34 @@ class CheckOptions:
 def check_paths(
     paths: Sequence[str | Path], options: CheckOptions | None = None, progress: Progress | None = None
 ) -> Report:
-    with open_checker(options or CheckOptions()) as checker:
+    with _open_checker(options or CheckOptions()) as checker:
         return checker.report(*checker.find(paths), progress)
 
 
+def fix_paths(
+    paths: Sequence[str | Path], options: CheckOptions, write: bool, progress: Progress | None = None
+) -> tuple[Report, list[Mend]]:
+    """The report is of the files as they are left: mended if `write`, and else untouched."""
+    with _open_checker(options) as checker:
+        files, problems = checker.find(paths)
+        mends = []
+        for index, file in enumerate(files):
+            if progress:
+                progress(f"mending {file.source.path}", index / len(files))
+            mended = mend(file.source, partial(checker.diagnose, file))
+            try:
+                if write and file.on_disk and mended.fixes:
+                    mended.save()
+            except DiagnosticError as error:
+                problems += error.diagnostics
+                continue
+            mends.append(mended)
+            files[index] = replace(file, source=mended.after) if write else file
+        return checker.report(files, problems, progress), mends
+
+
 @contextmanager
-def open_checker(options: CheckOptions) -> Iterator["Checker"]:
+def _open_checker(options: CheckOptions) -> Iterator["Checker"]:
     pool = ThreadPoolExecutor(CORES)
     try:
         yield Checker(options, Assembler(find_ptxas(options.ptxas), tuple(options.ptxas_options), pool))
@@ -74,8 +99,11 @@ class Checker:
     def start(self, file: InputFile) -> Callable[[], list[Verdict]]:
         """Sets ptxas going. The call that is returned finishes, with a verdict for each module."""
         modules, problems = modules_in(file.source, file.settings.defines)
-        checks = [ModuleCheck(m, file.settings, self._arches, file.named, self._assembler) for m in modules]
+        checks = [ModuleCheck(module, file, self._arches, self._assembler) for module in modules]
         return lambda: [*(check.finish() for check in checks), *self._unread(file, problems, bool(modules))]
+
+    def diagnose(self, file: InputFile, text: Source) -> list[Diagnostic]:
+        return [d for verdict in self.start(replace(file, source=text))() for d in verdict.diagnostics]
 
     def report(
         self, files: Sequence[InputFile], problems: Sequence[Diagnostic], progress: Progress | None = None
@@ -96,16 +124,17 @@ class Checker:
 
     def _unread(self, file: InputFile, problems: list[Diagnostic], has_modules: bool) -> Iterator[Verdict]:
         """The verdict on whatever of a file did not get as far as being PTX."""
+        problems = [replace(problem, fix=written_fix(problem, file.source)) for problem in problems]
         status, reason = status_of(problems), None
         if status is Status.PASSED:
             if has_modules or not file.named:
-                yield Verdict(problems, [], [])
+                yield Verdict(problems, [])
                 return
             status = Status.SKIPPED
             reason = "no string in it is a PTX module" if file.is_host else "it is only for including"
         arches = [str(arch) for arch in self._arches.named] or [""]
         row = TargetResult(file.source.path, None, "", status, reason=reason, diagnostics=tuple(problems))
-        yield Verdict(problems, [replace(row, arch=arch) for arch in arches], [])
+        yield Verdict(problems, [replace(row, arch=arch) for arch in arches])
 
     def _gaps(
         self, files: Sequence[InputFile], diagnostics: list[Diagnostic], targets: list[TargetResult]

@@ -14,6 +14,7 @@ from ptxtool.core.targets import Arch
 from ptxtool.ir.model import Unit
 from ptxtool.ir.resolve import resolve
 from ptxtool.pipeline.arches import own_arch, target_mismatch
+from ptxtool.syntax.macros import expand
 from ptxtool.syntax.parser import parse
 from ptxtool.toolchain.binary import Binary
 from ptxtool.toolchain.discovery import OLDEST_CUDA_13_CHIP, Ptxas, find_ptxas, ptxas_for
@@ -74,8 +75,6 @@ def load_kernel(
     except DiagnosticError as error:
         raise DiagnosticError(*(replace(d, span=d.span or span) for d in error.diagnostics)) from None
     if has_macros(source):
-        from ptxtool.syntax.macros import expand
-
         expanded = expand(source, defines or {})
         includes = tuple(map(str, expanded.includes))
         kernel = replace(parse_kernel(expanded.source), constants=expanded.constants, includes=includes)

@@ -44,13 +44,14 @@ def list_machine_code(
     names = (
         [entry] if entry else sorted(functions, key=lambda name: written_order.get(name, len(written_order)))
     )
-    listings = [
-        Listing(
-            name,
-            str(binary.arch),
-            tuple(Line(i, source.line_span(i.ptx_line) if i.ptx_line else None) for i in functions[name]),
-        )
-        for name in names
-    ]
+    # ptxas numbers an instruction that runs over several lines by the last of them.
+    ops = (op for routine in kernel.unit.routines.values() for op in routine.ops)
+    statements = {source.position(op.span.end - 1)[0]: op.span for op in ops}
+
+    def placed(instruction: MachineInstruction) -> Line:
+        number = instruction.ptx_line
+        return Line(instruction, (statements.get(number) or source.line_span(number)) if number else None)
+
+    listings = [Listing(name, str(binary.arch), tuple(map(placed, functions[name]))) for name in names]
     report = build_report(kernel, binary, warnings)
     return replace(report, targets=tuple(t for t in report.targets if t.entry in names)), listings

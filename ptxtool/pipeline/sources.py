@@ -10,9 +10,10 @@ from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.core.source import Source
 from ptxtool.pipeline.config import ConfigFinder, Settings
 from ptxtool.pipeline.loading import MACRO_SUFFIX, STDIN, Defines, has_macros, read_input
+from ptxtool.syntax.hosts import HOST_SUFFIXES, extract
+from ptxtool.syntax.macros import expand
 
 PTX_SUFFIXES = (".ptx", MACRO_SUFFIX)
-HOST_SUFFIXES = (".rs", ".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp")
 
 _NOT_THE_USERS = ("__pycache__", "node_modules", "site-packages")
 _FOLDER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")  # of a virtual environment, and of build output like cargo's
@@ -102,15 +103,11 @@ def modules_in(source: Source, defines: Defines) -> tuple[list[Source], list[Dia
     """The plain PTX that a file amounts to. A macro source that is only for including gives none."""
     try:
         if is_host(source.path):
-            from ptxtool.syntax.hosts import extract
-
             return extract(source, defines)
         if not has_macros(source):
             return [source], []
         if not _directives(source, "version|entry|include"):
             return [], []
-        from ptxtool.syntax.macros import expand
-
         expanded = expand(source, defines).source
     except DiagnosticError as error:
         return [], list(error.diagnostics)

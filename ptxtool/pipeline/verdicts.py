@@ -14,9 +14,10 @@ from ptxtool.core.source import Source
 from ptxtool.core.targets import Arch
 from ptxtool.ir.model import Routine
 from ptxtool.pipeline.arches import ArchChoice, arches_for, peek_target, target_mismatch
-from ptxtool.pipeline.config import Settings
+from ptxtool.pipeline.fixing import written_fix
 from ptxtool.pipeline.loading import Kernel, explain_verdict, lint_context, parse_kernel
 from ptxtool.pipeline.results import TargetResult
+from ptxtool.pipeline.sources import InputFile
 from ptxtool.toolchain.binary import Binary, Resources
 from ptxtool.toolchain.discovery import Ptxas
 from ptxtool.toolchain.occupancy import occupancy
@@ -35,19 +36,17 @@ class Assembler:
 class Verdict(NamedTuple):
     diagnostics: list[Diagnostic]
     targets: list[TargetResult]
-    fixable: list[Diagnostic]  # every expansion's own, where `diagnostics` has one for them all
 
 
 class ModuleCheck:
     """Making one starts ptxas, and `finish` does the rest."""
 
-    def __init__(
-        self, source: Source, settings: Settings, asked: ArchChoice, named: bool, assembler: Assembler
-    ) -> None:
+    def __init__(self, source: Source, file: InputFile, asked: ArchChoice, assembler: Assembler) -> None:
         self._source = source
-        self._settings = settings
+        self._written = file.source
+        self._settings = file.settings
         self._asked = asked
-        self._must_assemble = named and bool(asked)
+        self._must_assemble = file.named and bool(asked)
         self._assembler = assembler
         self._assemblies: dict[Arch, Future[Assembly]] = {}
         self._start(peek_target(source))
@@ -60,7 +59,7 @@ class ModuleCheck:
         live = [arch for arch in arches if arch not in ruled_out]
         advice = lint.run_rules(unit, lint_context(None, ptxas)) if live else []
         outcomes = {arch: self._outcome(kernel, arch) for arch in live}
-        found = {arch: self._at_set_levels([*said, *advice]) for arch, (_, said) in outcomes.items()}
+        found = {arch: self._as_reported([*said, *advice]) for arch, (_, said) in outcomes.items()}
         diagnostics, by_arch = _merge_arches(found)
         entries: Sequence[Routine | None] = list(unit.entries.values()) or [None]
         owned = {arch: _by_entry(kernel, listed) for arch, listed in by_arch.items()}
@@ -74,7 +73,7 @@ class ModuleCheck:
             for entry in entries
             for arch in arches
         ]
-        return Verdict(diagnostics, targets, [d for listed in found.values() for d in listed if d.fix])
+        return Verdict(diagnostics, targets)
 
     def _start(self, target: Arch | None) -> list[Arch]:
         ptxas = self._assembler.ptxas
@@ -123,9 +122,14 @@ class ModuleCheck:
                     cure = f"Keep fewer values live at once, or raise `{setting}` in pyproject.toml."
                     yield Diagnostic("over-budget", message, entry.node.name.span, cure)
 
-    def _at_set_levels(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    def _as_reported(self, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+        """At the levels that the project set, with only the fixes that can be made in the user's file."""
         levels = [self._settings.rules.get(d.code, d.severity) for d in diagnostics]
-        return [replace(d, severity=level) for d, level in zip(diagnostics, levels, strict=True) if level]
+        return [
+            replace(d, severity=level, fix=written_fix(d, self._written))
+            for d, level in zip(diagnostics, levels, strict=True)
+            if level
+        ]
 
     def _target(
         self, entry: Routine | None, arch: Arch | None, binary: Binary | None, diagnostics: list[Diagnostic]

@@ -29,10 +29,11 @@ def render_cases(results: Sequence[CaseResult], width: int) -> Iterator[Renderab
 
 
 def _title(result: CaseResult) -> Text:
-    title = plain("") + plain(result.spec, "bold")
-    if result.variant:
-        title += plain(f" {result.variant}", "bold cyan")
-    return title + plain(f" on {result.device} ({result.backend}), seed {result.seed}", "dim")
+    return Text.assemble(
+        plain(result.spec, "bold"),
+        plain(f" {result.variant}" if result.variant else "", "bold cyan"),
+        plain(f" on {result.device} ({result.backend}), seed {result.seed}", "dim"),
+    )
 
 
 def _table(results: Sequence[CaseResult], width: int) -> Iterator[RenderableType]:

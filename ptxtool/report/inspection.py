@@ -44,11 +44,11 @@ def _watch_hits(hits: Sequence[WatchHit]) -> Iterator[Text]:
     for place, run in groupby(hits, lambda hit: (hit.span.path, hit.span.line)):
         hits_here = list(run)
         source = hits_here[0].span.written().source.line_text(place[1]).strip()
-        yield plain(f"{place[0]}:{place[1]}", "blue") + plain(f"  {source}", "dim default")
+        yield Text.assemble(plain(f"{place[0]}:{place[1]}", "blue"), "  ", plain(source, "dim"))
         for hit in hits_here:
             row = Text(f"  block {hit.block} thread {hit.thread}")
             for register, value in hit.values.items():
-                row += plain(f"  {register}", "cyan") + plain(f" = {value}", "default")
+                row.append(plain(f"  {register}", "cyan")).append(plain(f" = {value}"))
             yield row
 
 

@@ -25,7 +25,8 @@ def render_junit(report: Report) -> str:
         for total, tag in _TOTALS.items():
             group.set(total, str(sum(1 for _ in group.iter(tag))))
     indent(root)
-    return tostring(root, encoding="us-ascii", xml_declaration=True).decode() + "\n"
+    document = tostring(root, encoding="unicode").encode("ascii", "xmlcharrefreplace").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{document}\n'
 
 
 def _stray(report: Report) -> Iterator[Element]:

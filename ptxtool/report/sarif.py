@@ -20,7 +20,11 @@ def render_sarif(report: Report) -> str:
     codes = list(dict.fromkeys(finding.diagnostic.code for finding in findings))
     run = {
         "tool": {
-            "driver": {"name": "ptxtool", "version": installed_version(), "rules": [*map(_rule, codes)]}
+            "driver": {
+                "name": "ptxtool",
+                "version": installed_version() or "unknown",
+                "rules": [*map(_rule, codes)],
+            }
         },
         "invocations": [{"executionSuccessful": report.exit_code != 2, "exitCode": report.exit_code}],
         "columnKind": "unicodeCodePoints",

@@ -22,10 +22,13 @@ def render_targets(targets: Sequence[TargetResult], width: int) -> Iterator[Rend
         by_file[target.file].append(target)
     any_matrix = False
     for file, group in by_file.items():
+        statuses = {target.status for target in group}
+        if len(statuses) == 1 and all(target.registers is None for target in group):  # nothing to tabulate
+            yield Text.assemble(plain(file, "bold"), ": ", _outcome(group))
+            yield Text()
+            continue
         yield plain(file, "bold")
-        if all(target.status is Status.SKIPPED for target in group):
-            pass
-        elif len({target.arch for target in group}) > _MOST_ARCHES_AS_ROWS:
+        if len({target.arch for target in group}) > _MOST_ARCHES_AS_ROWS:
             any_matrix = True
             yield from _matrices(group, width)
         else:
@@ -87,12 +90,12 @@ def _matrix_cell(target: TargetResult) -> Text:
 
 
 def _reasons(targets: Sequence[TargetResult]) -> Iterator[Text]:
-    arches: dict[tuple[Status, str], dict[str, None]] = defaultdict(dict)
-    for target in targets:
-        if target.reason:
-            arches[target.status, target.reason][target.arch] = None
-    for (status, reason), names in arches.items():
-        listed = ", ".join(name for name in names if name)
-        yield status_cell(status) + plain(
-            f"{' for ' if listed else ''}{listed}: {reason}", "not bold default"
-        )
+    for reason in dict.fromkeys(target.reason for target in targets if target.reason):
+        yield _outcome([target for target in targets if target.reason == reason])
+
+
+def _outcome(alike: Sequence[TargetResult]) -> Text:
+    arches = ", ".join(dict.fromkeys(target.arch for target in alike if target.arch))
+    reason = alike[0].reason
+    rest = (f" for {arches}" if arches else "") + (f" ({reason})" if reason else "")
+    return Text.assemble(status_cell(alike[0].status), plain(rest))

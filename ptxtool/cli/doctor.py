@@ -1,0 +1,28 @@
+"""`ptxtool doctor`."""
+
+from dataclasses import asdict
+
+from ptxtool.cli.options import Format, FormatOption, OutputOption, PtxasOption
+
+
+def doctor(
+    ptxas: PtxasOption = None, format: FormatOption = Format.TEXT, output: OutputOption = None
+) -> None:
+    """Report on ptxas, the driver and the devices.
+
+    Says what to do about each gap. Exits 2 only if a tool is there but does not work.
+    """
+    from ptxtool.cli.output import finish
+    from ptxtool.pipeline.doctor import examine
+    from ptxtool.pipeline.results import Report
+    from ptxtool.report.doctor import print_parts
+
+    parts, errors = examine(ptxas)
+    extra = {"parts": [asdict(part) for part in parts]}
+    finish(
+        Report(tuple(errors)),
+        format,
+        output,
+        section=lambda console: print_parts(console, parts),
+        extra=extra,
+    )
