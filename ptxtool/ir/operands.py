@@ -87,7 +87,7 @@ def _arithmetic(node: nodes.Expression, meaning: Meaning) -> Operand:
         return meaning(node)
     total = _sum(node, meaning)
     if total is None:
-        return _refused([meaning(name) for name in _names(node)])
+        return _refused([meaning(name) for name in names_in(node)])
     terms, constant = total
     match terms:
         case []:
@@ -140,15 +140,18 @@ def _scaled(total: _Sum | None, by: int) -> _Sum | None:
     return total and ([(term, factor * by) for term, factor in total[0]], total[1] * by)
 
 
-def _names(node: nodes.Expression) -> Iterator[nodes.Name]:
+def names_in(node: nodes.Expression) -> Iterator[nodes.Name]:
     match node:
         case nodes.Name():
             yield node
         case nodes.Unary():
-            yield from _names(node.operand)
+            yield from names_in(node.operand)
         case nodes.Binary():
-            yield from _names(node.left)
-            yield from _names(node.right)
+            yield from names_in(node.left)
+            yield from names_in(node.right)
         case nodes.Index():
             yield node.array
-            yield from _names(node.index)
+            yield from names_in(node.index)
+        case nodes.Address() | nodes.Braces() | nodes.Parentheses():
+            for item in node.items:
+                yield from names_in(item)

@@ -1,5 +1,7 @@
 """Name resolution: from a syntax tree to a `Unit`, in one pass over each routine."""
 
+from collections import ChainMap
+
 from ptxtool.core.diagnostics import Diagnostic, Note
 from ptxtool.core.source import Span
 from ptxtool.core.targets import Arch
@@ -125,6 +127,7 @@ class _NameResolver:
         self.scope = scope
         self.undeclared = UndeclaredNames()
         self.declared: dict[str, Span] = {}
+        self.hidden_specials: list[tuple[Register, nodes.Name]] = []
 
     def meaning(self, name: nodes.Name) -> Operand:
         found = self.scope.find(name.text)
@@ -135,6 +138,8 @@ class _NameResolver:
             return found.items[index] if index < len(found.items) else Unresolved(malformed=True)
         # A scalar `%tid` hides `%tid.x` from ptxas; a rule says so, and the rest reads it as meant.
         if name.text in SPECIAL_REGISTERS and (found is None or name.component in _COMPONENTS):
+            if isinstance(found, Register):
+                self.hidden_specials.append((found, name))
             return _special(name)
         if found is not None:  # `.b0` and `.h1` select within a register for the video instructions
             return Unresolved(malformed=True) if name.component in _COMPONENTS else found
@@ -144,7 +149,7 @@ class _NameResolver:
     def report(self) -> None:
         if self.undeclared.causes:
             self.undeclared.excused |= self.module.unparsed.excused
-            self.module.diagnostics += self.undeclared.report(self.module.declared | self.declared)
+            self.module.diagnostics += self.undeclared.report(ChainMap(self.declared, self.module.declared))
 
 
 def _special(name: nodes.Name) -> Operand:
@@ -174,6 +179,7 @@ class _RoutineResolver(_NameResolver):
         if node.body is not None:
             self._place_labels(node.body, 0)
             self._block(node.body)
+        routine.hidden_specials = self.hidden_specials
         self.report()
 
     def _make(self, variable: nodes.Variable, name: str) -> Operand:

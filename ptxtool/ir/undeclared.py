@@ -1,7 +1,7 @@
 """Reports names that nothing declares: one message for each cause, however often the name is used."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import islice
@@ -45,7 +45,7 @@ class UndeclaredNames:
         if not uses or uses[-1] is not name:
             uses.append(name)
 
-    def report(self, elsewhere: dict[str, Span]) -> Iterable[Diagnostic]:
+    def report(self, elsewhere: Mapping[str, Span]) -> Iterable[Diagnostic]:
         """`elsewhere` holds every declaration and label of the routine, in scope at the use or not."""
         for count, cause in enumerate(self.causes.values()):
             name = cause.uses[0].text
@@ -83,7 +83,7 @@ def _past_range(uses: list[nodes.Name], declared: nodes.Variable) -> Diagnostic:
     )
 
 
-def _undeclared(cause: _Cause, elsewhere: dict[str, Span], *, suggest: bool) -> Diagnostic:
+def _undeclared(cause: _Cause, elsewhere: Mapping[str, Span], *, suggest: bool) -> Diagnostic:
     use, notes = cause.uses[0], _other_uses(cause.uses)
     name = use.text
     kind = "label" if cause.is_label else "register" if name.startswith("%") else "symbol"

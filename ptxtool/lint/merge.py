@@ -1,12 +1,32 @@
-"""Joins our account of a refusal with ptxas's. ptxas is the judge; we explain its verdict."""
+"""Joins our account of a refusal with ptxas's. ptxas is the judge, and the rules explain its verdict.
 
+- If ptxas accepts the file, nothing of ours is an error.
+- If it refuses, a diagnostic of ours stands where ptxas objects to the same line or the same cause, and
+  takes that message's place. It also stands on lines that ptxas, stopped by a syntax error, never read.
+- A message that nothing explains passes through whole.
+"""
+
+import re
+from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 
-from ptxtool.core.diagnostics import Diagnostic
-from ptxtool.ir.model import Unit
+from ptxtool.core.diagnostics import Diagnostic, Severity
+from ptxtool.core.source import Span
+from ptxtool.ir.instructions.needs import TABLE_VERSION
+from ptxtool.ir.model import Op, Unit, Unresolved
+from ptxtool.ir.operands import flattened
 from ptxtool.lint.context import Context
+from ptxtool.lint.registry import family
+from ptxtool.lint.runner import once_each
+from ptxtool.lint.subject import Subject
 
-_PTXAS_ERROR = "ptxas-error"
+_ERROR, _WARNING = "ptxas-error", "ptxas-warning"
+_SYNTAX = re.compile(r"Parsing error|Unexpected (EOF|non-ASCII)")
+_GAVE_UP = re.compile(rf"{_SYNTAX.pattern}|Missing \.|Unsupported \.|discard mode")
+_OF_NAMES = re.compile(r"Unknown symbol|forward reference|requires call prototype|Duplicate definition")
+_NAME_CODES = ("undeclared-", "duplicate-name")
 
 
 def merge_refusals(
@@ -16,6 +36,96 @@ def merge_refusals(
     context: Context | None = None,
 ) -> list[Diagnostic]:
     """`ours` is from the parser and name resolution; `theirs` from ptxas, or None where there is none."""
-    if theirs is not None and not any(d.code == _PTXAS_ERROR for d in theirs):
-        return list(theirs)
-    return [*ours, *(theirs or ())]
+    errors = [d for d in ours if d.severity is Severity.ERROR]
+    advice = [d for d in ours if d.severity is not Severity.ERROR]
+    if theirs is not None and not any(d.severity is Severity.ERROR for d in theirs):
+        return [*_unread(errors), *advice, *theirs]
+    subject = Subject(unit, context or Context())
+    errors += (found for rule in family("refusals") for found in rule.run(subject))
+    verdict = _Verdict(subject, [d for d in theirs or () if d.code in (_ERROR, _WARNING)])
+    standing = verdict.judge(errors)
+    rest = [d for d in theirs or () if id(d) not in verdict.explained]
+    return [*once_each([*standing, *advice]), *once_each(rest)]
+
+
+def _unread(errors: list[Diagnostic]) -> list[Diagnostic]:
+    message = "ptxas accepts this, but ptxtool cannot read it, so its checks pass over this function"
+    cure = "Nothing is wrong with the file. The emulator cannot run it until this is written another way."
+    return [Diagnostic("not-analysed", message, d.span, cure, Severity.NOTE) for d in errors[:1]]
+
+
+class _Verdict:
+    def __init__(self, subject: Subject, messages: list[Diagnostic]) -> None:
+        self.subject = subject
+        self.rules = {rule.code: rule for rule in family("refusals")}
+        self.messages = messages
+        self.explained: set[int] = set()  # the ids of messages
+        self.ops = sorted(subject.ops, key=lambda op: op.span.start)
+        refusals = [m for m in messages if m.code == _ERROR]
+        stops = [self._line(m.span) for m in refusals if _GAVE_UP.search(m.message)]
+        self.first_unread = min(stops, default=None) if refusals else 0  # None: it read every line
+
+    def judge(self, ours: list[Diagnostic]) -> list[Diagnostic]:
+        confirmed = {code for code in {d.code for d in ours} if self._claim_by_cause(code)}
+        left = [m for m in self.messages if m.span and m.code == _ERROR and id(m) not in self.explained]
+        left.sort(key=lambda m: self._line(m.span))
+        by_line = {line: list(group) for line, group in groupby(left, lambda m: self._line(m.span))}
+        standing = []
+        for diagnostic in ours:
+            if self._claim_by_line(diagnostic, by_line) or diagnostic.code in confirmed:
+                standing.append(diagnostic)
+            elif unheard := self._unheard(diagnostic):
+                standing.append(unheard)
+        if any(d.code not in self.rules for d in standing):
+            for op in filter(_has_unknown_name, self.ops):
+                self.explained.update(id(m) for line in self._lines(op.span) for m in by_line.get(line, ()))
+        return standing
+
+    def _claim_by_cause(self, code: str) -> bool:
+        rule = self.rules.get(code)
+        pattern = rule.replaces if rule else _OF_NAMES if code.startswith(_NAME_CODES) else _SYNTAX
+        claimed = [id(m) for m in self.messages if pattern and re.search(pattern, m.message)]
+        self.explained.update(claimed)
+        return bool(claimed)
+
+    def _claim_by_line(self, diagnostic: Diagnostic, by_line: dict[int, list[Diagnostic]]) -> bool:
+        if diagnostic.span is None:
+            return False
+        rule = self.rules.get(diagnostic.code)
+        said = [m for line in self._lines(self._statement(diagnostic.span)) for m in by_line.get(line, ())]
+        if rule and rule.overruled_by and all(re.search(rule.overruled_by, m.message) for m in said):
+            return False
+        self.explained.update(map(id, said))
+        return bool(said)
+
+    def _unheard(self, diagnostic: Diagnostic) -> Diagnostic | None:
+        """What becomes of a diagnostic that ptxas does not echo."""
+        rule = self.rules.get(diagnostic.code)
+        if rule and rule.sure:
+            return diagnostic
+        if self.first_unread is None:
+            return None
+        if rule is None:
+            return diagnostic
+        last = max(self._line(span) for span in (diagnostic.span, *(n.span for n in diagnostic.notes)))
+        if last < self.first_unread:
+            return None
+        version = self.subject.unit.module.version
+        newer_than_table = version is not None and version.number > TABLE_VERSION
+        return replace(diagnostic, severity=Severity.WARNING, fix=()) if newer_than_table else diagnostic
+
+    def _statement(self, span: Span) -> Span:
+        index = bisect_right(self.ops, span.start, key=lambda op: op.span.start) - 1
+        return self.ops[index].span if index >= 0 and span.start < self.ops[index].span.end else span
+
+    def _line(self, span: Span | None) -> int:
+        return span.source.position(span.start)[0] if span else 0
+
+    def _lines(self, span: Span) -> range:
+        return range(self._line(span), span.source.position(max(span.start, span.end - 1))[0] + 1)
+
+
+def _has_unknown_name(op: Op) -> bool:
+    leaves = (leaf for operand in op.operands for leaf in flattened(operand))
+    lost_guard = op.node.guard is not None and op.guard is None
+    return lost_guard or any(isinstance(leaf, Unresolved) and not leaf.malformed for leaf in leaves)

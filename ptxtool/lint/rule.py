@@ -36,7 +36,8 @@ class Rule:
     check: Callable[[Subject], Iterable[Finding]]
     severity: Severity = Severity.ERROR
     replaces: str | None = None  # a pattern for ptxas's messages about the same cause, on whatever line
-    per_line: bool = False  # ptxas judges this as it reads each line, so its silence there overrules us
+    overruled_by: str | None = None  # a pattern for its messages that show the line's fault to be another
+    sure: bool = False  # holds even where ptxas, stopped by something else, says nothing of it
 
     def run(self, subject: Subject) -> list[Diagnostic]:
         return [

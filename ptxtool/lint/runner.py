@@ -5,19 +5,24 @@ from collections.abc import Iterable
 from ptxtool.core.diagnostics import Diagnostic
 from ptxtool.ir.model import Unit
 from ptxtool.lint.context import Context
-from ptxtool.lint.registry import Family, family
+from ptxtool.lint.refusals import non_ascii
+from ptxtool.lint.registry import family
+from ptxtool.lint.rule import Rule
 from ptxtool.lint.silencing import is_silenced
 from ptxtool.lint.subject import Subject
 
 
 def run_rules(unit: Unit, context: Context) -> list[Diagnostic]:
     """What ptxas never says. It needs nothing from ptxas, so the two can run side by side."""
-    return _advice("hazards", Subject(unit, context))
+    chosen = list(family("hazards"))
+    if not unit.module.source.text.isascii():
+        chosen.append(non_ascii.RULE)  # this ptxas may let it by, but others do not
+    return _advice(chosen, Subject(unit, context))
 
 
 def run_resource_rules(unit: Unit, context: Context) -> list[Diagnostic]:
     """What `context.resources` shows for `context.arch`."""
-    return _advice("resources", Subject(unit, context))
+    return _advice(family("resources"), Subject(unit, context))
 
 
 def once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
@@ -30,5 +35,5 @@ def once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return list(kept.values())
 
 
-def _advice(name: Family, subject: Subject) -> list[Diagnostic]:
-    return once_each(found for rule in family(name) for found in rule.run(subject) if not is_silenced(found))
+def _advice(chosen: Iterable[Rule], subject: Subject) -> list[Diagnostic]:
+    return once_each(found for rule in chosen for found in rule.run(subject) if not is_silenced(found))

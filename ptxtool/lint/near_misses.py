@@ -1,0 +1,159 @@
+"""For a mnemonic that PTX lacks: the nearest one that it has, and what sets the two apart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from enum import Enum, auto
+from functools import lru_cache
+from itertools import islice, product
+from typing import NamedTuple
+
+from ptxtool.core.diagnostics import Edit
+from ptxtool.core.source import Span
+from ptxtool.ir.instructions import best_fit, forms, is_type, signatures
+from ptxtool.ir.instructions.notation import Slot
+from ptxtool.ir.instructions.signatures import Comparison, compare
+from ptxtool.ir.model import Op
+from ptxtool.ir.types import BITS, is_untyped
+from ptxtool.lint.subject import Subject
+from ptxtool.lint.wording import mnemonic
+
+ROUNDINGS = frozenset({"rn", "rz", "rm", "rp", "rni", "rzi", "rmi", "rpi", "rna", "rs", "approx", "full"})
+OPERANDS_AT_FAULT = "^Arguments mismatch"  # ptxas knew the mnemonic, though the table does not
+_USUAL = ("rn", "rzi", "approx", "lo", "wide", "sync", "wrap", "gpu")
+_MOST_TRIED = 32
+_MOST_MODIFIERS = 24
+
+
+class Cause(Enum):
+    UNKNOWN = auto()
+    ROUNDING = auto()
+    TYPE = auto()
+    COMBINATION = auto()
+
+
+class NearMiss(NamedTuple):
+    op: Op
+    extra: tuple[str, ...]
+    missing: tuple[Slot, ...]
+    suggested: tuple[str, ...]
+    fits: bool  # the operands suit the suggestion
+
+    @property
+    def cause(self) -> Cause:
+        if self.unknown:
+            return Cause.UNKNOWN
+        changed = [*self.extra, *(next(iter(slot.choices)) for slot in self.missing)]
+        if all(word in ROUNDINGS for word in changed):
+            return Cause.ROUNDING
+        return Cause.TYPE if any(map(is_type, changed)) else Cause.COMBINATION
+
+    @property
+    def unknown(self) -> list[str]:
+        known = vocabulary(self.op.opcode)
+        return [word for word in self.extra if not (word in known or word in ROUNDINGS or word in BITS)]
+
+    @property
+    def added(self) -> list[str]:
+        return [word for word in self.suggested if word not in self.op.modifiers]
+
+    @property
+    def suggestion(self) -> str:
+        return mnemonic(self.op, self.suggested)
+
+    @property
+    def span(self) -> Span:
+        """The first modifier at fault, or the whole mnemonic where one is only missing."""
+        whole, words = self.op.node.mnemonic, self.unknown or self.extra
+        start = (whole.text + ".").find(f".{words[0]}.") if words else -1
+        if start < 0:
+            return whole
+        return Span(whole.source, whole.start + start, whole.start + start + 1 + len(words[0]))
+
+    def edits(self) -> tuple[Edit, ...]:
+        """Puts the suggestion in, and leaves the operands in their column if there is room."""
+        span = self.op.node.mnemonic
+        after = span.source.text[span.end : span.end + 64]
+        gap = len(after) - len(after.lstrip(" "))
+        if gap < 2:
+            return (Edit(span, self.suggestion),)
+        padded = f"{self.suggestion} ".ljust(len(span.text) + gap)
+        return (Edit(span._replace(end=span.end + gap), padded),)
+
+
+def near_misses(subject: Subject, cause: Cause) -> Iterator[NearMiss]:
+    return (miss for miss in subject.shared(_all_near_misses) if miss.cause is cause)
+
+
+def _all_near_misses(subject: Subject) -> list[NearMiss]:
+    return [nearest(op) for op in subject.ops if forms(op.opcode) and not signatures(op.opcode, op.modifiers)]
+
+
+def nearest(op: Op) -> NearMiss:
+    """Of the forms that take the fewest changes, the first that suits the operands."""
+    best, fewest = None, len(op.operands) + 2
+    for comparison, suggested in _candidates(op.opcode, op.modifiers[:_MOST_MODIFIERS]):
+        fit = best_fit(op, suggested)
+        misfits = len(fit.misfits) if fit else len(op.operands) + 1
+        if best is None or misfits < fewest:
+            best, fewest = NearMiss(op, comparison.extra, comparison.missing, suggested, not misfits), misfits
+        if not misfits:
+            break
+    assert best is not None
+    return best
+
+
+@lru_cache(maxsize=256)
+def vocabulary(opcode: str) -> frozenset[str]:
+    return frozenset(word for form in forms(opcode) for slot in form.slots for word in slot.choices)
+
+
+@lru_cache(maxsize=1024)
+def _candidates(opcode: str, modifiers: tuple[str, ...]) -> list[tuple[Comparison, tuple[str, ...]]]:
+    respelt = tuple(_respelt(word, vocabulary(opcode)) for word in modifiers)
+    typos = tuple(word for word, meant in zip(modifiers, respelt, strict=True) if word != meant)
+    comparisons = [compare(form, respelt) for form in forms(opcode)]
+    least = min(map(_cost, comparisons))
+    return [
+        (comparison._replace(extra=typos + comparison.extra), suggested)
+        for comparison in comparisons
+        if _cost(comparison) == least
+        for suggested in islice(_completions(comparison), _MOST_TRIED)
+    ]
+
+
+def _respelt(word: str, known: frozenset[str]) -> str:
+    if word in known or word in ROUNDINGS or word in BITS or not word.isascii():
+        return word
+    by_lower = {each.lower(): each for each in sorted(known)}
+    return by_lower[near[0]] if (near := get_close_matches(word.lower(), by_lower, 1, 0.65)) else word
+
+
+def _cost(comparison: Comparison) -> int:
+    """A type says most about what was meant, so changing one costs most, unless its width stays."""
+    cost = sum(3 if is_type(word) else 2 for word in comparison.extra)
+    widths = {BITS[word] for word in comparison.extra if word in BITS}
+    for slot in comparison.missing:
+        if not is_type(next(iter(slot.choices))):
+            cost += 2
+        elif not any(BITS.get(word) in widths for word in slot.choices):
+            cost += 3
+    return cost
+
+
+def _completions(comparison: Comparison) -> Iterator[tuple[str, ...]]:
+    options = []
+    for index, slot in enumerate(comparison.form.slots):
+        if index in comparison.filled:
+            options.append([comparison.filled[index]])
+        elif not slot.optional:
+            options.append(sorted(slot.choices, key=lambda word: _unlikeliness(word, comparison.extra)))
+    return product(*options)
+
+
+def _unlikeliness(word: str, extra: tuple[str, ...]) -> tuple[bool, ...]:
+    same_width = word in BITS and any(BITS.get(each) == BITS[word] for each in extra)
+    same_start = any(each[:2] == word[:2] for each in extra)
+    usual_width = BITS.get(word, 32) == 32
+    return not same_width, not same_start, word not in _USUAL, not usual_width, not is_untyped(word)

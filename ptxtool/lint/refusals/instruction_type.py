@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+
+from ptxtool.ir.instructions import is_type
+from ptxtool.ir.types import BITS, is_untyped
+from ptxtool.lint.near_misses import OPERANDS_AT_FAULT, Cause, NearMiss, near_misses
+from ptxtool.lint.rule import Finding, Rule, example
+from ptxtool.lint.subject import Subject
+from ptxtool.lint.wording import mnemonic
+
+_ONLY_MOVE_BITS = frozenset(
+    {"ld", "ldu", "st", "mov", "selp", "shfl", "and", "or", "xor", "not", "shl", "prmt"}
+)
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    for miss in near_misses(subject, Cause.TYPE):
+        wrong = [word for word in miss.extra if is_type(word)]
+        name = mnemonic(miss.op)
+        message = f"`{name}` cannot have the type `.{wrong[0]}`" if wrong else f"`{name}` lacks a type"
+        if _same_bits(miss):
+            cure = f"Write `{miss.suggestion}`: it works on the same bits, whatever they stand for."
+            yield Finding(message, miss.span, cure, fix=miss.edits() if miss.fits else ())
+        else:
+            yield Finding(message, miss.span, f"The nearest form is `{miss.suggestion}`.")
+
+
+def _same_bits(miss: NearMiss) -> bool:
+    match miss.extra, miss.added:
+        case (old,), [new] if miss.op.opcode in _ONLY_MOVE_BITS:
+            return is_untyped(new) and BITS.get(old) == BITS[new]
+    return False
+
+
+RULE = Rule(
+    code="instruction-type",
+    title="The instruction does not come in this type",
+    explanation="""
+        Each instruction has its own list of types. Loads, stores and moves have no `.f16` or `.bf16`, and
+        `and`, `or`, `xor` and `shl` have no `.u32`: they take the untyped `.b16`, `.b32` or `.b64`, and
+        `--fix` writes that. Arithmetic is the other way round, and needs `.u32`, `.s32` or `.f32`.
+    """,
+    bad=example("ld.shared.f16 %h0, [half];", module=".shared .b16 half;"),
+    good=example("ld.shared.b16 %h0, [half];", module=".shared .b16 half;"),
+    check=check,
+    overruled_by=OPERANDS_AT_FAULT,
+)

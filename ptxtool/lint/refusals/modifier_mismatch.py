@@ -1,0 +1,39 @@
+from collections.abc import Iterator
+
+from ptxtool.lint.near_misses import OPERANDS_AT_FAULT, Cause, NearMiss, near_misses
+from ptxtool.lint.rule import Finding, Rule, example
+from ptxtool.lint.subject import Subject
+from ptxtool.lint.wording import any_of, mnemonic
+
+_IMPLIED = {"lo", "wide", "sync", "aligned", "noftz"}  # left out, they can mean nothing else
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    for miss in near_misses(subject, Cause.COMBINATION):
+        certain = miss.fits and not miss.extra and _IMPLIED.issuperset(miss.added)
+        cure = f"Write `{miss.suggestion}`." if certain else f"The nearest form is `{miss.suggestion}`."
+        yield Finding(_message(miss), miss.span, cure, fix=miss.edits() if certain else ())
+
+
+def _message(miss: NearMiss) -> str:
+    name = mnemonic(miss.op)
+    if not miss.extra:
+        return f"`{name}` needs {' and '.join(any_of(slot.choices, '.') for slot in miss.missing)}"
+    if miss.op.modifiers.count(miss.extra[0]) > 1:
+        return f"`{name}` has `.{miss.extra[0]}` twice"
+    return f"`.{miss.extra[0]}` does not go with the rest of `{name}`"
+
+
+RULE = Rule(
+    code="modifier-mismatch",
+    title="A modifier is missing, or does not go with the others",
+    explanation="""
+        Each modifier is one that the instruction has, but no form takes this set of them. An integer `mul`
+        or `mad` must say which part of the product it keeps: `.lo` as in C, `.hi`, or `.wide` for all of it.
+        `--fix` adds a modifier where the operands leave one usual choice.
+    """,
+    bad=example("mov.u32 %r0, %tid.x;\nmul.u32 %r1, %r0, 4;"),
+    good=example("mov.u32 %r0, %tid.x;\nmul.lo.u32 %r1, %r0, 4;"),
+    check=check,
+    overruled_by=OPERANDS_AT_FAULT,
+)

@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from ptxtool.ir.instructions.needs import LEAST_VERSION
+from ptxtool.lint.rule import Finding, Rule, example
+from ptxtool.lint.subject import Subject
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    directive, target, context = subject.unit.module.target, subject.unit.target, subject.context
+    if directive is None or not directive.names or target in LEAST_VERSION or target in context.known_arches:
+        return
+    name, number = directive.names[0], target.number if target else 90
+    nearest = max((arch for arch in LEAST_VERSION if arch.number <= number and not arch.suffix), default=None)
+    cure = f"Name a real architecture, such as `{nearest or 'sm_90'}`, or use a newer ptxas."
+    yield Finding(f"`{name.text}` is not a known target", name.span, cure)
+
+
+RULE = Rule(
+    code="unknown-target",
+    title="The .target names no architecture",
+    explanation="""
+        A target is `sm_` and a GPU's compute capability: `sm_80` for an A100, `sm_89` for an RTX 4090,
+        `sm_90` for an H100. Only `sm_90` and later have an `a` variant.
+    """,
+    bad=example(target="sm_91"),
+    good=example(),
+    check=check,
+    replaces=r"Unsupported \.target",
+)
