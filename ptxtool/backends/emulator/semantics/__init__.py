@@ -26,6 +26,7 @@ raises `Unsupported` for anything that is not modelled.
 """
 
 from ptxtool.backends.emulator.semantics.atomics import apply_in_order, update
+from ptxtool.backends.emulator.semantics.coverage import coverage
 from ptxtool.backends.emulator.semantics.matrix_moves import matrix_rows, move_matrix
 from ptxtool.backends.emulator.semantics.mma import matrix_product
 from ptxtool.backends.emulator.semantics.model import (
@@ -62,6 +63,7 @@ __all__ = [
     "WarpgroupProduct",
     "apply_in_order",
     "collective",
+    "coverage",
     "encode_immediate",
     "encode_tensor_map",
     "lanewise",

@@ -21,11 +21,17 @@ _PLACEMENT = (
 )
 _INTEGERS = ("u32", "s32", "u64", "s64")
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum, **LOGIC}
+
+
+def _compare_and_swap(old: Array, expected: Array, new: Array) -> Array:
+    return np.where(old == expected, new, old)
+
+
 _OTHER_UPDATES: dict[str, Function] = {
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
     "exch": lambda old, new: np.broadcast_to(new, old.shape),
-    "cas": lambda old, expected, new: np.where(old == expected, new, old),
+    "cas": _compare_and_swap,
 }
 _TYPES = {
     "add": _INTEGERS + FLOATS,

@@ -122,7 +122,11 @@ def _set(form: Form) -> Semantics:
 
 def _select_by_predicate(form: Form) -> Semantics:
     type = form.type(_SELECTABLE)
-    return Semantics((type, type, "pred"), (type,), lambda a, b, c: (np.where(c, a, b),))
+
+    def compute(a: Array, b: Array, c: Array) -> tuple[Array]:
+        return (np.where(c, a, b),)
+
+    return Semantics((type, type, "pred"), (type,), compute)
 
 
 def _select_by_sign(form: Form) -> Semantics:

@@ -56,9 +56,8 @@ def fused(a: Array, b: Array, c: Array) -> Approximation:
     total, total_error = two_sum(c, product)
     nearest, residual = two_sum(total, to_odd(*two_sum(total_error, product_error)))
     # Infinities, NaNs and the sign of a zero come out right from the plain sum.
-    finite_factors = np.isfinite(a) & np.isfinite(b)
-    is_plain = (nearest == 0) | ~(finite_factors & np.isfinite(c)) | (a == 0) | (b == 0)
-    plain = np.where(finite_factors & ~np.isfinite(c), c, total)
+    is_plain = (nearest == 0) | ~np.isfinite(nearest)
+    plain = np.where(np.isfinite(a) & np.isfinite(b) & np.isinf(c), c, total)
     result = np.where(is_plain, plain, nearest), np.where(is_plain, 0, residual)
     return _mend_extremes(result, lambda x, y, z: x * y + z, a, b, c)
 

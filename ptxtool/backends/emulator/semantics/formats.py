@@ -102,7 +102,7 @@ class Format:
 
 
 def _format(native: Any, nan: int) -> Format:
-    limits = ml_dtypes.finfo(native)
+    limits = ml_dtypes.finfo(native)  # type: ignore[no-untyped-call]
     return Format(np.dtype(native), int(limits.nmant), int(limits.minexp), float(limits.max), nan)
 
 

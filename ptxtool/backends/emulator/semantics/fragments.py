@@ -71,7 +71,7 @@ def multiplicand(tiles: Sequence[Tile]) -> Fragment:
 
 
 def accumulator(tiles: Sequence[Tile], type: str, *, transposed: bool = False) -> Fragment:
-    """C or D as [M, N]. Of each 8 by 8 tile, a lane holds two neighbours in a row (a column if transposed)."""
+    """C or D as [M, N]. Of each 8 by 8 tile, a lane has two neighbours in a row, or else a column."""
     rows, columns = 8 * (max(row for row, _ in tiles) + 1), 8 * (max(column for _, column in tiles) + 1)
     pairs = 2 * _PLACE_IN_GROUP + np.arange(2)
     down, across = (pairs, _GROUP) if transposed else (_GROUP, pairs)

@@ -99,7 +99,8 @@ def _product_24(form: Form, type: str) -> tuple[str, Callable[[Array, Array], Ar
     dtype = integer_dtype(type)
 
     def factor(bits: Array) -> Array:
-        return ((bits << 8).view(dtype) >> 8).astype(np.int64)
+        extended: Array = (bits << 8).view(dtype) >> 8
+        return extended.astype(np.int64)
 
     return type, lambda a, b: (factor(a) * factor(b) >> shift).astype(np.uint32)
 
@@ -171,7 +172,8 @@ def _minimum_or_maximum(form: Form) -> Semantics:
 def _field(bits: Array, type: str, width: int, index: int) -> Array:
     """Packed element `index`, extended to 32 bits."""
     at_top = (bits << 32 - width * (index + 1)).view(integer_dtype(type))
-    return (at_top >> 32 - width).view(np.uint32)
+    extended: Array = at_top >> 32 - width
+    return extended.view(np.uint32)
 
 
 def _dot_product(form: Form) -> Semantics:

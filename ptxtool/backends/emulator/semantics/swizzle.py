@@ -6,7 +6,7 @@ CHUNK = 16
 
 
 def swizzled(addresses: Array, span: int, base_offset: int = 0) -> Array:
-    """Within each `span` bytes (0, 32, 64 or 128), XORs a chunk's place with the number of its 128-byte line."""
+    """XORs a chunk's place in its `span` (0, 32, 64 or 128 bytes) with the number of its 128-byte line."""
     if not span:
         return addresses
     return addresses ^ ((addresses >> 7) - base_offset & span // CHUNK - 1) * CHUNK

@@ -74,7 +74,7 @@ class Arithmetic:
     rounding: str
 
     def product(self, a: Array, b: Array) -> Array:
-        """Decoded [..., M, K] and [..., K, N] -> f32 [..., M, N], which holds every integer result exactly."""
+        """Decoded [..., M, K] and [..., K, N] -> f32 [..., M, N], in which integer results are exact."""
         if self.counts_differences:
             differences: Array = a @ (1 - b) + (1 - a) @ b
             return differences
@@ -83,13 +83,13 @@ class Arithmetic:
     def accumulate(self, product: Array, c: Array) -> Array:
         """Adds the elements of C, as bit patterns, and gives those of D."""
         if self.d == "s32":
-            total = product.astype(np.int64) + c.view(np.int32)
-            return saturated_s32(total) if self.saturates else total.astype(np.uint32)
+            whole = product.astype(np.int64) + c.view(np.int32)
+            return saturated_s32(whole) if self.saturates else whole.astype(np.uint32)
         total = product + (F16.values(c) if self.c == "f16" else c.view(np.float32))
         return F16.encode(total) if self.d == "f16" else canonical_f32(total)
 
     def multiply_add(self, a: Array, b: Array, c: Array) -> Array:
-        """On bit patterns: A as [..., M, K] and B as [..., N, K], both packed along K, and C as [..., M, N]."""
+        """On bit patterns: A is [..., M, K] and B is [..., N, K], packed along K, and C is [..., M, N]."""
         if self.d != "f64":
             return self.accumulate(self.product(DECODERS[self.a](a), DECODERS[self.b](b).mT), c)
         fma = rounded_operation("fma", F64, self.rounding)

@@ -1,4 +1,4 @@
-"""The 128 opaque bytes of a tensor map. Kernels may copy and edit them, but never read them, so the layout is ours."""
+"""The 128 bytes of a tensor map. They are opaque to kernels, so the layout is our own."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from ptxtool.backends.emulator.semantics.operands import WIDTHS
 from ptxtool.backends.emulator.semantics.swizzle import CHUNK
 from ptxtool.launch import TensorMap
 
-SIZE = 128
 _MAX_RANK = 5
 _MAX_BOX_SIDE = 256
 _MAX_ELEMENT_STRIDE = 8

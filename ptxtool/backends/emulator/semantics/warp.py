@@ -101,6 +101,7 @@ def _elect(form: Form) -> Collective:
 
 
 _COLLECTIVES = {"vote": _vote, "match": _match, "redux": _reduce, "elect": _elect}
+COLLECTIVE_OPCODES = frozenset(_COLLECTIVES)
 
 
 def collective(opcode: str, modifiers: tuple[str, ...]) -> Collective:

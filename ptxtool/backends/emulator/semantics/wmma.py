@@ -1,6 +1,6 @@
 """`wmma` fragments, and their loads and stores.
 
-The manual leaves the layouts open. These are the ones that an H100 uses, since kernels in the wild rely on them.
+The manual leaves the layouts open. These are the hardware's on sm_90, since some kernels rely on them.
 """
 
 from __future__ import annotations
@@ -82,7 +82,7 @@ def matrix_access(modifiers: tuple[str, ...]) -> MatrixAccess:
 
     def to_registers(pieces: Array) -> Array:
         grouped = pieces.reshape(layout.registers, per_register, -1).transpose(0, 2, 1)
-        return np.ascontiguousarray(grouped).view(register)[..., 0]
+        return grouped.ravel().view(register).reshape(layout.registers, -1)
 
     def to_pieces(registers: Array) -> Array:
         grouped = np.ascontiguousarray(registers).view(piece).reshape(layout.registers, -1, per_register)

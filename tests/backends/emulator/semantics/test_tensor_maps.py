@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import pytest
+
+from ptxtool.backends.emulator.semantics import (
+    InvalidOperand,
+    Unsupported,
+    encode_tensor_map,
+    replace_in_tensor_map,
+    tensor_box,
+)
+from ptxtool.launch import Pointer, TensorMap
+
+_MAP = TensorMap(
+    Pointer("x"), "bf16", dims=(64, 10), strides=(128,), box=(32, 4), element_strides=(1, 1), swizzle=64
+)
+_ENCODED = encode_tensor_map(_MAP, 0x7000)
+
+
+def _replaced(encoded, field, value, ordinal=None):
+    type = "b64" if field in ("global_address", "global_stride") else "b32"
+    return replace_in_tensor_map(
+        encoded, ("replace", "tile", field, "shared::cta", "b1024", type), ordinal, value
+    )
+
+
+def test_a_kernel_can_build_a_map_from_zeros():
+    built = bytes(128)
+    for field, value in {"global_address": 0x7000, "rank": 1, "elemtype": 10, "swizzle_mode": 2}.items():
+        built = _replaced(built, field, value)
+    sides = {"box_dim": (32, 4), "global_dim": (64, 10), "global_stride": (128,), "element_stride": (1, 1)}
+    for field, values in sides.items():
+        for ordinal, value in enumerate(values):
+            built = _replaced(built, field, value, ordinal)
+    assert built == _ENCODED
+
+
+def test_a_box_counts_all_its_bytes_wherever_it_lies():
+    box = tensor_box(_ENCODED, (48, -3), 0)
+    assert box.size == 32 * 4 * 2
+    assert box.global_addresses[box.inside].tolist() == [0x7000 + 96, 0x7000 + 112]
+
+
+@pytest.mark.parametrize(
+    ("encoded", "coordinates", "shared_address", "reason"),
+    [
+        (bytes(128), (0,), 0, "not a tensor map"),
+        (bytes(range(128)), (0,), 0, "not a tensor map"),
+        (_ENCODED, (0, 0, 0), 0, "is .3d, but its tensor map has 2"),
+        (_ENCODED, (4, 0), 0, "not a multiple of 16 bytes .8 elements"),
+        (_ENCODED, (0, 0), 64, "not a multiple of 128"),
+        (encode_tensor_map(_MAP, 0x7008), (0, 0), 0, "multiples of 16"),
+        (encode_tensor_map(replace(_MAP, box=(64, 4)), 0), (0, 0), 0, "must fit its swizzle"),
+        (_replaced(_ENCODED, "box_dim", 2**31, 1), (0, 0), 0, "at most 256"),
+        (_replaced(_ENCODED, "element_stride", 0, 1), (0, 0), 0, "must be 1 to 8"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_the_hardware_faults_on_is_explained(encoded, coordinates, shared_address, reason):
+    with pytest.raises(InvalidOperand, match=reason):
+        tensor_box(encoded, coordinates, shared_address)
+
+
+def test_an_interleaved_map_is_refused():
+    with pytest.raises(Unsupported, match="interleaved"):
+        tensor_box(_replaced(_ENCODED, "interleave_layout", 1), (0, 0), 0)
