@@ -104,7 +104,7 @@ shapes:
   one_head: {tokens: (90, 33), heads: 3, kv_heads: 3, dim: 64, splits: 1, hostile: true}
   wide_group: {tokens: (100,), heads: 54, kv_heads: 2, dim: 64, splits: 2, slot: 1, hostile: true}
   many_splits: {tokens: (2400,), heads: 2, dim: 64, splits: 35, slot: 1, hostile: true}
-  large_pages: {tokens: (200, 49), page: 48, dtype: f16, splits: 2, slot: 2, hostile: true}
+  large_pages: {tokens: (200, 49), page: 64, dtype: f16, splits: 2, slot: 2, hostile: true}
   large_scores: {tokens: (500,), gain: 100, dtype: [bf16, f16], splits: 2, slot: 3}
   suspended: {tokens: (600, 40, 0, 390, 140), heads: 12, holes: 7, splits: 2, slot: 7, hostile: true, suspend: true}
 
