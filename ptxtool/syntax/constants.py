@@ -1,9 +1,13 @@
-"""Number literals, and constant expressions folded by PTX's rules: 64 bits, signed unless made unsigned."""
+"""Number literals, and constant expressions folded by PTX's rules: 64 bits, signed unless made unsigned.
+
+Where the manual and ptxas differ, ptxas wins: `%` gives an unsigned result, and `?:` converts nothing.
+"""
 
 import operator
 import re
 import struct
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Edit
@@ -44,7 +48,8 @@ def literal(span: Span) -> Constant | None:
         value = next(
             int(digits, base) for digits, base in zip(match.groups(), _BASES, strict=False) if digits
         )
-        return Integer(span, value, bool(match[5] or value >> 63)) if value <= _MASK else None
+        fits = value <= _MASK or not match[4]  # ptxas wraps some long hex literals, and reports the rest
+        return Integer(span, value & _MASK, bool(match[5] or value >> 63)) if fits else None
     if _EXACT_FLOAT.fullmatch(text):
         pattern = bytes.fromhex(text[2:])
         (exact,) = struct.unpack(">f" if len(pattern) == 4 else ">d", pattern)
@@ -75,6 +80,12 @@ def explain_bad_literal(span: Span) -> Diagnostic:
         message, help, mended = "this number does not fit in 64 bits", "Use a smaller number.", None
     if mended is None:
         return Diagnostic("invalid-number", message, span, help)
+    return Diagnostic("invalid-number", message, span, f"Write `{mended}`.", fix=(Edit(span, mended),))
+
+
+def explain_negated_pattern(negated: Float) -> Diagnostic:
+    mended, span = f"0f{negated.bits:08X}", negated.span
+    message = "a `0f` literal is a bit pattern, and takes no sign"
     return Diagnostic("invalid-number", message, span, f"Write `{mended}`.", fix=(Edit(span, mended),))
 
 
@@ -112,9 +123,7 @@ def fold_binary(span: Span, symbol: str, left: Constant, right: Constant) -> Con
 
 def fold_conditional(span: Span, condition: Constant, yes: Constant, no: Constant) -> Constant:
     chosen = yes if condition.value else no
-    if isinstance(yes, Integer) and isinstance(no, Integer):
-        return integer(span, int(chosen.value), yes.unsigned or no.unsigned)
-    return Float(span, float(chosen.value))
+    return replace(chosen, span=span)
 
 
 def _fold_integers(span: Span, symbol: str, left: Integer, right: Integer) -> Integer:
@@ -125,7 +134,7 @@ def _fold_integers(span: Span, symbol: str, left: Integer, right: Integer) -> In
     a, b = (left.value & _MASK, right.value & _MASK) if unsigned else (left.value, right.value)
     if symbol in _TESTS:
         return Integer(span, int(bool(_TESTS[symbol](a, b))))
-    return integer(span, _INTEGER_ARITHMETIC[symbol](a, b), unsigned)
+    return integer(span, _INTEGER_ARITHMETIC[symbol](a, b), unsigned or symbol == "%")
 
 
 def _needs_integers(span: Span, symbol: str) -> DiagnosticError:

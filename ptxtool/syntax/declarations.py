@@ -3,8 +3,10 @@
 import re
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import pairwise
 
 from ptxtool.core.diagnostics import DiagnosticError, Edit
+from ptxtool.core.source import Span
 from ptxtool.syntax.lexer import Tokens, syntax_error
 from ptxtool.syntax.nodes import Binary, Braces, Expression, Name, Variable
 from ptxtool.syntax.operands import constant_integer, expression, plain_name
@@ -105,16 +107,29 @@ def _qualifiers(tokens: Tokens) -> Variable:
     """All that comes before the name, as a variable that has yet to get one."""
     start = tokens.start
     found = Variable(tokens.span, Name(tokens.span, ""), space="", type="")
+    spans: list[Span] = []
+    position = start
     while tokens.kind == "dotted" and _qualifier(tokens, found):
-        pass
+        spans.append(tokens.since(position))
+        position = tokens.start
+    if found.space != "param":
+        _check_type_is_last(tokens, spans, found.type)
     if not found.space:
         if tokens.start == start:
-            raise tokens.unexpected("a declaration", "A parameter reads like `.param .u64 out`.")
+            raise tokens.unexpected("a declaration", "A parameter reads like `.param .u64 out`.", begins=True)
         help = "Start it with `.reg`, `.param`, `.shared`, `.global`, `.const` or `.local`."
         raise syntax_error("this declaration names no state space", tokens.since(start), help)
     if not found.type:
         raise tokens.unexpected("a type such as `.b32`", _EXAMPLE)
     return found
+
+
+def _check_type_is_last(tokens: Tokens, qualifiers: list[Span], type: str) -> None:
+    for first, second in pairwise(qualifiers):
+        if first.text[1:] == type and second.text.startswith((".align", ".v")):
+            message, swapped = f"`{second.text}` goes before the type", f"{second.text} {first.text}"
+            fix = Edit(first, second.text), Edit(second, first.text)
+            tokens.report("syntax-error", message, second, f"Write `{swapped}`.", *fix)
 
 
 def _qualifier(tokens: Tokens, found: Variable) -> bool:
@@ -123,7 +138,7 @@ def _qualifier(tokens: Tokens, found: Variable) -> bool:
         skip_attributes(tokens)
         return True
     if tokens.accept(".align"):
-        align = constant_integer(tokens, "an alignment", arithmetic=False).value
+        align = constant_integer(tokens, "an alignment").value
         setattr(found, "pointee_align" if found.pointee_space else "align", align)
         return True
     if word in LINKAGES and not found.space:
@@ -134,7 +149,7 @@ def _qualifier(tokens: Tokens, found: Variable) -> bool:
         found.vector = _VECTORS[word]
     elif word == ".ptr":
         found.pointee_space = "generic"
-    elif not found.type and word not in SPACES and (found.space or word[1:] in _TYPES):
+    elif not found.type and word not in SPACES | LINKAGES and (found.space or word[1:] in _TYPES):
         found.type = _type(tokens)
     else:
         return False
@@ -154,11 +169,9 @@ def _type(tokens: Tokens) -> str:
 
 
 def _declarator(tokens: Tokens, shared: Variable) -> Variable:
-    if tokens.starts_line and tokens.kind == "dotted":
-        raise syntax_error("a name is missing here", tokens.since(tokens.previous_end - 1), _EXAMPLE)
     variable = replace(shared, name=plain_name(tokens, "a name"))
     if tokens.accept("<"):
-        variable.count = constant_integer(tokens, "a count of registers", arithmetic=False).value
+        variable.count = constant_integer(tokens, "a count of registers").value
         tokens.expect(">", "A run of registers reads like `%r<16>`.")
     dims: list[int | None] = []
     while tokens.accept("["):

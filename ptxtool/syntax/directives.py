@@ -1,7 +1,7 @@
 """Directives that declare no variable or function. Each has a reader for its arguments, found in a table."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
@@ -14,7 +14,8 @@ from ptxtool.syntax.recovery import end_statement
 Arguments = list[Expression]
 
 MACRO_DIRECTIVES = frozenset(
-    {".include", ".equ", ".set", ".assert", ".macro", ".endm", ".for", ".endfor", ".if", ".elif", ".else", ".endif"}
+    {".include", ".equ", ".set", ".assert", ".macro", ".endm", ".for", ".endfor", ".if", ".elif", ".else",
+     ".endif"}
 )  # fmt: skip
 LABELLED = frozenset({".branchtargets", ".calltargets", ".callprototype"})
 
@@ -27,7 +28,7 @@ def _nothing(tokens: Tokens) -> Arguments:
 
 
 def _number(tokens: Tokens) -> Expression:
-    return constant_integer(tokens, "a number", arithmetic=False)
+    return constant_integer(tokens, "a number")
 
 
 def _numbers(tokens: Tokens) -> Arguments:
@@ -57,7 +58,7 @@ def _names(tokens: Tokens) -> Arguments:
     while not found or tokens.accept(","):
         name = plain_name(tokens, "a name")
         if tokens.accept("<"):  # `case<3>` is case0, case1, case2
-            count = constant_integer(tokens, "a count", arithmetic=False)
+            count = constant_integer(tokens, "a count")
             if not 0 < count.value <= 4096:
                 raise syntax_error("a run of labels has 1 to 4096 of them", count.span, "Change the count.")
             tokens.expect(">", "A run of labels reads like `case<4>`.")
@@ -65,6 +66,13 @@ def _names(tokens: Tokens) -> Arguments:
         else:
             found.append(name)
     end_statement(tokens, "Put a comma between names.")
+    return found
+
+
+def target_names(tokens: Tokens) -> list[Name]:
+    found = [plain_name(tokens, "a target such as `sm_90`")]
+    while tokens.accept(","):
+        found.append(plain_name(tokens, "a target option"))
     return found
 
 
@@ -116,7 +124,7 @@ def _prototype(tokens: Tokens) -> Arguments:
     return []
 
 
-_Reader = Callable[[Tokens], Arguments]
+_Reader = Callable[[Tokens], Sequence[Expression]]
 
 OF_FUNCTIONS: dict[str, _Reader] = {
     **dict.fromkeys((".maxnreg", ".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm"), _numbers),
@@ -125,7 +133,13 @@ OF_FUNCTIONS: dict[str, _Reader] = {
     **dict.fromkeys((".noreturn", ".explicitcluster", ".blocksareclusters"), _nothing),
     ".pragma": _pragma,
 }
-OF_BODIES: dict[str, _Reader] = {".pragma": _pragma, ".loc": _location, ".file": _file, ".alias": _names}
+OF_BODIES: dict[str, _Reader] = {
+    ".pragma": _pragma,
+    ".loc": _location,
+    ".file": _file,
+    ".alias": _names,
+    ".target": target_names,
+}
 OF_MODULES: dict[str, _Reader] = OF_BODIES | {".section": _section, ".address_size": _numbers}
 _READERS: dict[str, _Reader] = {
     **OF_FUNCTIONS,
@@ -134,7 +148,7 @@ _READERS: dict[str, _Reader] = {
     ".calltargets": _names,
     ".callprototype": _prototype,
 }
-_KNOWN = sorted({*_READERS, *SPACES, *LINKAGES, ".version", ".target", ".entry", ".func"})
+_KNOWN = sorted({*_READERS, *SPACES, *LINKAGES, ".version", ".entry", ".func"})
 
 
 def directive(tokens: Tokens) -> Directive:

@@ -1,8 +1,7 @@
 """Carrying a fix from derived text back to the file that the user wrote."""
 
 from bisect import bisect_left, bisect_right
-from itertools import pairwise
-from os.path import commonprefix
+from itertools import pairwise, takewhile
 
 from ptxtool.core.diagnostics import Edit
 from ptxtool.core.source import Segment, Source, Span
@@ -33,11 +32,15 @@ def written_edit(edit: Edit) -> Edit | None:
 def _narrowed(edit: Edit) -> Edit:
     """Without the ends that it leaves as they are, which may well hold a placeholder."""
     old, new = edit.span.text, edit.replacement
-    head = len(commonprefix([old, new]))
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared_length(old, new)
+    tail = _shared_length(old[head:][::-1], new[head:][::-1])
     return Edit(
         Span(edit.span.source, edit.span.start + head, edit.span.end - tail), new[head : len(new) - tail]
     )
+
+
+def _shared_length(first: str, second: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, first, second)))
 
 
 def _insertion_point(source: Source, offset: int) -> Span | None:

@@ -11,7 +11,7 @@ Kind = Literal["word", "dotted", "number", "string", "mark", "end"]
 
 NAME = r"(?:[A-Za-z_][A-Za-z0-9_$]*+|[$%][A-Za-z0-9_$]++)"
 COMMENT = r"//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
-STRING = r'"(?:[^"\\\n]|\\.)*+"'
+STRING = r'"(?:[^"\\\n]|\\.)*+"'  # with escapes, as macro expressions have them; ptxas knows none
 
 # ptxas refuses these, and a lint rule says so and mends them. Here they are only spaces.
 _INVISIBLE = "\0\u00a0\u2000-\u200d\u202f\u2060\u3000\ufeff"
@@ -21,8 +21,8 @@ _TOKEN = re.compile(
       | (?P<dotted>\.[A-Za-z_]\w*+(?:::\w+)*+)
       | (?P<number>(?:\d+\.?\d*+|\.\d++)[eE][-+]\d\w*+|\.?\d[\w.]*+)
       | (?P<comment>{COMMENT})
-      | (?P<string>{STRING})
-      | (?P<ignored>\#[ \t]*+(?:line[ \t]++)?\d[^\n]*+|@@DWARF[^\n]*+)
+      | (?P<string>"[^"\n]*+")
+      | (?P<ignored>\#[ \t]*+(?:line[ \t]++\d|\d++[ \t]++")[^\n]*+|@@DWARF[^\n]*+)
       | (?P<mark><<|>>|<=|>=|==|!=|&&|\|\||.)
       | (?P<end>\Z))""",
     re.VERBOSE | re.ASCII,
@@ -34,14 +34,15 @@ class Tokens:
     """The current token, and what has been gathered on the way to it."""
 
     __slots__ = (
-        "_gathered_to", "comments", "diagnostics", "end", "kind", "previous_end", "source",
-        "start", "text",
+        "_gathered_to", "comments", "diagnostics", "end", "kind", "nested_functions", "previous_end",
+        "source", "start", "text",
     )  # fmt: skip
 
     def __init__(self, source: Source) -> None:
         self.source = source
         self.comments: list[Span] = []
         self.diagnostics: list[Diagnostic] = []
+        self.nested_functions: list[int] = []  # where a body declares one, for the module to take
         self.kind: Kind = "end"
         self.text = ""
         self.start = self.end = self.previous_end = self._gathered_to = 0
@@ -109,10 +110,17 @@ class Tokens:
         last_character = self.since(max(0, self.previous_end - 1))
         self.report(code, message, last_character, help, Edit(self.gap, text))
 
-    def unexpected(self, wanted: str, help: str) -> DiagnosticError:
+    def unexpected(self, wanted: str, help: str, *, begins: bool = False) -> DiagnosticError:
+        """Unless `wanted` begins something, a statement that is cut short is named at its own line."""
         span, found = self.span, f"`{self.text[:40]}`"
         if self.kind == "end":
             span, found = self.since(max(0, self.previous_end - 1)), "the end of the file"
+        elif (
+            not begins
+            and self.starts_line
+            and (self.text in ("@", "}") or (self.kind in ("word", "dotted") and "." in self.text))
+        ):
+            span, found = self.since(self.previous_end - 1), "the end of the line"
         elif self.text == '"':
             return syntax_error("this string never ends", span, 'Close it with `"` on the same line.')
         elif self.kind == "mark" and not (self.text.isascii() and self.text.isprintable()):

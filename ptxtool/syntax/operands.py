@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ptxtool.core.diagnostics import DiagnosticError, cannot
+from ptxtool.core.diagnostics import DiagnosticError, Edit, cannot
 from ptxtool.core.source import Source, Span
 from ptxtool.syntax import constants
 from ptxtool.syntax.constants import Constant
@@ -14,6 +14,7 @@ from ptxtool.syntax.nodes import (
     Binary,
     Braces,
     Expression,
+    Float,
     Index,
     Integer,
     Name,
@@ -103,14 +104,25 @@ def expression(tokens: Tokens, depth: int = 0) -> Expression:
     raise syntax_error("`?:` works on constants only", span, "Choose between registers with `selp`.")
 
 
-def constant_integer(tokens: Tokens, what: str, *, arithmetic: bool = True) -> Integer:
+def constant_integer(tokens: Tokens, what: str) -> Integer:
+    """A count or a size. ptxas takes only a literal there, so arithmetic is reported with its result."""
+    first = tokens.span
     if tokens.kind != "number" and tokens.text not in ("(", "WARP_SZ"):
         help = "Write a whole number. A named constant needs `.equ`, in a `.ptxm` file."
         raise tokens.unexpected(what, help)
-    value = expression(tokens) if arithmetic else _primary(tokens, 0)
+    value = _binary(tokens, _PRECEDENCE["<<"], 0)
     if not isinstance(value, Integer) or value.value < 0:
         raise syntax_error(
             f"expected {what}, found `{value.span.text[:40]}`", value.span, "Write a whole number."
+        )
+    if value.span != first:
+        help = f"Write `{value.value}`, or in a `.ptxm` file put the arithmetic in `${{...}}`."
+        tokens.report(
+            "syntax-error",
+            f"PTX takes no arithmetic for {what}",
+            value.span,
+            help,
+            Edit(value.span, str(value.value)),
         )
     return value
 
@@ -160,7 +172,10 @@ def _unary(tokens: Tokens, depth: int) -> Expression:
         return _primary(tokens, depth)
     operand = _unary(tokens, depth + 1)
     if isinstance(operand, Constant):
-        return constants.fold_unary(tokens.since(start), symbol, operand)
+        folded = constants.fold_unary(tokens.since(start), symbol, operand)
+        if isinstance(folded, Float) and folded.width == 32:
+            tokens.diagnostics.append(constants.explain_negated_pattern(folded))
+        return folded
     if symbol.startswith("."):
         raise syntax_error(
             "a cast works on constants only", tokens.since(start), "Convert a register with `cvt`."
@@ -197,6 +212,8 @@ def _named(tokens: Tokens, depth: int) -> Expression:
     if text == "WARP_SZ":
         return Integer(tokens.take(), WARP_SIZE)
     name = Name(tokens.take(), text, component or None)
+    if tokens.text in (".x", ".y", ".z", ".w") and not component:
+        name.component, name.span = tokens.text[1:], name.span.to(tokens.take())
     if tokens.text == "[" and not (text.startswith("%") and tokens.start > tokens.previous_end):
         index = _enclosed(tokens, "]", depth)
         return Index(tokens.since(start), name, index)

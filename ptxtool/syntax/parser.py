@@ -29,12 +29,17 @@ def parse(source: Source) -> tuple[Module, list[Diagnostic]]:
         except DiagnosticError as error:
             items.append(_skip_item(tokens, start, error))
     module.items, module.comments = tuple(items), tuple(tokens.comments)
+    swallowed = next((i for i, d in enumerate(tokens.diagnostics) if d.code == "unclosed-comment"), None)
+    if swallowed is not None:  # all that seems to be missing after it is inside it
+        del tokens.diagnostics[swallowed + 1 :]
     return module, sorted(tokens.diagnostics, key=lambda d: d.span.start if d.span else 0)
 
 
 def _item(tokens: Tokens, module: Module) -> list[_Item]:
     if at_function(tokens):
-        return [_function(tokens)]
+        function = _signature(tokens)
+        function.body = _body(tokens, function.linkage)
+        return [*_nested_functions(tokens), function]
     if tokens.text in (".version", ".target", ".address_size"):
         _header(tokens, module)
         return []
@@ -58,14 +63,18 @@ def _item(tokens: Tokens, module: Module) -> list[_Item]:
         raise DiagnosticError(
             Diagnostic("unbalanced-braces", message, tokens.since(tokens.previous_end - 1), help)
         )
-    raise tokens.unexpected("a directive", "Instructions belong in a function, and comments start with `//`.")
+    raise tokens.unexpected(
+        "a directive", "Instructions belong in a function, and comments start with `//`.", begins=True
+    )
 
 
 def _skip_item(tokens: Tokens, start: int, error: DiagnosticError) -> Unparsed:
     """Code outside a function has one cause, so all of it goes, up to what can only be the module's."""
-    skip_statement(tokens, start, error)
+    skipped = skip_statement(tokens, start, error).span.text
+    in_code = "{" in skipped or not skipped.startswith(".")
     while tokens.kind != "end" and not at_function(tokens) and tokens.text not in _MODULE_STARTS:
-        if tokens.starts_line and tokens.text in (".global", ".const", ".shared"):
+        in_code = in_code or tokens.text == "{"
+        if tokens.text in (".global", ".const", ".shared") and tokens.starts_line and not in_code:
             break
         tokens.advance()
     return Unparsed(tokens.since(start))
@@ -78,9 +87,7 @@ def _header(tokens: Tokens, module: Module) -> None:
         return
     tokens.advance()
     if word == ".target":
-        names = [plain_name(tokens, "a target such as `sm_90`")]
-        while tokens.accept(","):
-            names.append(plain_name(tokens, "a target option"))
+        names = directives.target_names(tokens)
         module.target = module.target or Target(tokens.since(start), tuple(names))
         return
     number = re.fullmatch(r"(\d{1,4})\.(\d{1,4})", tokens.text)
@@ -94,7 +101,7 @@ def _header(tokens: Tokens, module: Module) -> None:
     module.version = Version(tokens.since(start), (int(number[1]), int(number[2])))
 
 
-def _function(tokens: Tokens) -> Function:
+def _signature(tokens: Tokens) -> Function:
     start = tokens.start
     linkage = tokens.take().text[1:] if tokens.text in LINKAGES else None
     is_entry = tokens.take().text == ".entry"
@@ -103,8 +110,18 @@ def _function(tokens: Tokens) -> Function:
     name = _function_name(tokens)
     params = parameters(tokens)
     tuning = _function_directives(tokens)
-    header = tokens.since(start)
-    return Function(header, name, is_entry, params, returns, tuning, _body(tokens, linkage), linkage)
+    return Function(tokens.since(start), name, is_entry, params, returns, tuning, None, linkage)
+
+
+def _nested_functions(tokens: Tokens) -> list[Function]:
+    """A `.func` declared within a body counts as the module's, which only widens where it is seen."""
+    resume, found = tokens.previous_end, []
+    for start in tokens.nested_functions:
+        tokens.seek(start)
+        found.append(_signature(tokens))
+    tokens.nested_functions.clear()
+    tokens.seek(resume)
+    return found
 
 
 def _function_name(tokens: Tokens) -> Name:

@@ -3,14 +3,16 @@
 import re
 
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
-from ptxtool.syntax.lexer import Tokens
+from ptxtool.syntax.lexer import COMMENT, Tokens
 from ptxtool.syntax.nodes import Unparsed
 
 _LABEL_COLON = re.compile(r"\s*+:(?!:)")
-_FUNCTION = re.compile(r"(?:\.(?:visible|extern|weak)\s*+)?\.(?:entry|func)\b")
+_FUNCTION = re.compile(rf"(?:\.(?:visible|extern|weak)(?:\s++|(?>{COMMENT}))*+)?\.(?:entry|func)\b")
 _OPERAND_FOLLOWS = re.compile(r"[ \t]++[\w%$(\[{]")
-_COMPONENT = re.compile(r"[^.]+\.(?:[xyzwrgba]|[bh]\d+)")
+_COMPONENT = re.compile(r"[\w$]++\.(?:[xyzwrgba]|[bh][0-7]+)\s*+[^\w\s%$\[{]")  # `v.b32,` but not `mov.b32 a`
 _BARE_INSTRUCTIONS = frozenset({"ret", "exit", "trap", "brkpt"})
+
+UNDOTTED_OPCODES = _BARE_INSTRUCTIONS | {"bra", "call", "pmevent"}
 
 
 def at_label(tokens: Tokens) -> bool:
@@ -27,7 +29,7 @@ def at_statement(tokens: Tokens) -> bool:
         return tokens.kind in ("dotted", "end") or tokens.text in ("@", "#")
     if at_label(tokens):
         return True
-    if tokens.text[0] in "%$" or _COMPONENT.fullmatch(tokens.text):
+    if tokens.text[0] in "%$" or _COMPONENT.match(tokens.source.text, tokens.start):
         return False
     if "." in tokens.text:
         return True
@@ -78,7 +80,6 @@ def skip_line(tokens: Tokens) -> None:
 
 
 def report_once(tokens: Tokens, diagnostic: Diagnostic) -> None:
-    """Keeps quiet about a place that has a message already, or that an unclosed comment swallowed."""
-    last = tokens.diagnostics[-1] if tokens.diagnostics else None
-    if last is None or (last.code != "unclosed-comment" and last.span != diagnostic.span):
+    """Keeps quiet about a place that has a message already."""
+    if not tokens.diagnostics or tokens.diagnostics[-1].span != diagnostic.span:
         tokens.diagnostics.append(diagnostic)

@@ -11,6 +11,7 @@ from ptxtool.syntax.lexer import Tokens, syntax_error
 from ptxtool.syntax.nodes import Block, Instruction, Label, Statement, Unparsed
 from ptxtool.syntax.operands import operand_list, plain_name, too_deep
 from ptxtool.syntax.recovery import (
+    UNDOTTED_OPCODES,
     at_function,
     at_label,
     end_statement,
@@ -30,10 +31,20 @@ _SPACED_MODIFIERS = re.compile(
 )
 
 
+_FUNCTION_DECLARATION = re.compile(r"(?:\.\w++\s++)?\.func\b[^{};]{0,20000}+;")
+_ALONE_ON_ITS_LINE = re.compile(r"[ \t\r]*+(?://.*+)?\n\s*+(?![.;]|[%\[{]|\w++\s*+,)")
+
+
 def block(tokens: Tokens, opener: Span, depth: int = 0) -> Block:
     """The statements after `opener`, up to its `}`."""
     statements: list[Statement] = []
     while not tokens.accept("}"):
+        if at_function(tokens) and (
+            declaration := _FUNCTION_DECLARATION.match(tokens.source.text, tokens.start)
+        ):
+            tokens.nested_functions.append(tokens.start)
+            tokens.seek(declaration.end())
+            continue
         if tokens.kind == "end" or at_function(tokens):
             if depth == 0:  # any block within is unclosed for the same one reason
                 help = "Add the `}` that is missing, at the end of the function or of a block within it."
@@ -64,7 +75,7 @@ def _nested_block(tokens: Tokens, depth: int) -> Statement:
 
 def _statement(tokens: Tokens) -> list[Statement]:
     if tokens.kind == "word" or tokens.text == "@":
-        return [_labelled(tokens) if at_label(tokens) else _instruction(tokens)]
+        return [_labelled(tokens) if at_label(tokens) or _lacks_colon(tokens) else _instruction(tokens)]
     if tokens.text in directives.OF_BODIES:
         return [directives.directive(tokens)]
     if tokens.text.partition("::")[0] in DECLARATION_STARTS:
@@ -73,7 +84,7 @@ def _statement(tokens: Tokens) -> list[Statement]:
         raise directives.misplaced(tokens)
     if tokens.text in (";", "#"):
         return [*stray(tokens)]
-    raise tokens.unexpected("a statement", "Write an instruction, a label or a declaration.")
+    raise tokens.unexpected("a statement", "Write an instruction, a label or a declaration.", begins=True)
 
 
 def stray(tokens: Tokens) -> list[Unparsed]:
@@ -90,9 +101,16 @@ def stray(tokens: Tokens) -> list[Unparsed]:
     return [Unparsed(tokens.since(span.start))]
 
 
+def _lacks_colon(tokens: Tokens) -> bool:
+    could_be_label = tokens.kind == "word" and "." not in tokens.text and tokens.text not in UNDOTTED_OPCODES
+    return could_be_label and _ALONE_ON_ITS_LINE.match(tokens.source.text, tokens.end) is not None
+
+
 def _labelled(tokens: Tokens) -> Statement:
     name = plain_name(tokens, "a label")
-    tokens.advance()
+    if not tokens.accept(":"):
+        help = "End a label with `:`, and a macro call with `;`."
+        tokens.report("syntax-error", f"`{name.text[:40]}` stands alone, with no `:`", name.span, help)
     if tokens.text not in directives.LABELLED:
         return Label(tokens.since(name.span.start), name.text)
     table = directives.directive(tokens)
@@ -100,14 +118,18 @@ def _labelled(tokens: Tokens) -> Statement:
     return table
 
 
-def _instruction(tokens: Tokens) -> Instruction:
+def _instruction(tokens: Tokens) -> Instruction | Unparsed:
     start, guard, negated = tokens.start, None, False
     if tokens.accept("@"):
         negated = tokens.accept("!")
         guard = plain_name(tokens, "a predicate")
         if tokens.kind != "word":
             help = "A guard covers one instruction. To skip several, branch around them."
-            raise tokens.unexpected("an instruction", help)
+            error = tokens.unexpected("an instruction", help)
+            if tokens.text != "{":
+                raise error
+            tokens.diagnostics += error.diagnostics
+            return Unparsed(tokens.since(start))
     if tokens.text[0] in "%$":
         help = "An instruction starts with its opcode, as in `add.u32 %r1, %r2, 1;`. A label ends with `:`."
         raise syntax_error(f"`{tokens.text[:40]}` cannot start a statement", tokens.span, help)

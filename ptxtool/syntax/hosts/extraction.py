@@ -21,7 +21,8 @@ _PLACEHOLDERS = {
     # Unformatted text may still be a template, for `string.Template` or for `replace("{DIM}", ...)`.
     Style.PLAIN: r"(?P<certain>\$)?\{(?P<field>[A-Za-z_]\w*+)\}(?P<spec>)",
     Style.BRACES: r"(?P<doubled>\{\{|\}\})|\{(?P<field>[^{}:!\n]*+)(?:![rs])?(?::(?P<spec>[^{}\n]*+))?\}",
-    Style.PERCENT: r"(?P<doubled>%%)|%(?:\((?P<field>\w++)\))?(?P<spec>[-+#0]*+\d*+(?:\.\d++)?[lzh]*+[diusxXfeg])",
+    Style.PERCENT: r"(?P<doubled>%%)|%(?:\((?P<field>\w++)\))?"
+    r"(?P<spec>[-+#0]*+\d*+(?:\.\d++)?[lzh]*+[diusxXfeg])",
 }
 
 
@@ -42,7 +43,7 @@ class LiftedSource(Source):
 
 
 def extract(source: Source, defines: Mapping[str, Define]) -> tuple[list[Source], list[Diagnostic]]:
-    """Each string that starts with `.version` and holds a function. One that lacks a value is only reported."""
+    """Each string that starts with `.version` and holds a function, unless it lacks a value."""
     language = LANGUAGES.get(PurePath(source.path).suffix.lower())
     if language is None or ".version" not in source.text:
         return [], []

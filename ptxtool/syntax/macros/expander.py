@@ -20,13 +20,12 @@ from ptxtool.syntax.macros.scope import Names, Scope, Spellings
 from ptxtool.syntax.macros.substitution import argument_value, changes, interpolated, value_of
 from ptxtool.syntax.macros.values import Define, from_define
 from ptxtool.syntax.macros.writer import Writer
+from ptxtool.syntax.recovery import UNDOTTED_OPCODES
 
 MAX_DEPTH = 128  # calls, includes, loops and conditions, one within another
 MAX_STEPS = 400_000  # lines, directives and turns of loops
 MAX_CHARACTERS = 16 << 20
 MAX_CPU_SECONDS = 20  # for the few expressions that are slow by themselves
-
-_UNDOTTED_OPCODES = frozenset({"bra", "call", "ret", "exit", "trap", "brkpt", "pmevent"})
 
 
 class Expanded(NamedTuple):
@@ -116,9 +115,7 @@ class _Expander:
 
     def _refuse_unknown(self, name: str, call: tree.Call, scope: Scope) -> None:
         """Nearly every instruction has a dot, so a statement that starts without one was meant as a call."""
-        is_ptx = (
-            name in _UNDOTTED_OPCODES or name in self.constants or not re.fullmatch(r"[A-Za-z_]\w*", name)
-        )
+        is_ptx = name in UNDOTTED_OPCODES or name in self.constants or not re.fullmatch(r"[A-Za-z_]\w*", name)
         if is_ptx or not (call.terminated and call.starts_statement):
             return
         message, span = f"no macro is named `{name}`", call.name.span
@@ -126,9 +123,9 @@ class _Expander:
             if name in file.macros:
                 note = Note("its definition has not been reached", file.macros[name])
                 raise scope.error("unknown-macro", message + " yet", span, "Define it before the call.", note)
-        help = suggest(name, [*self.macros, *sorted(_UNDOTTED_OPCODES)])
+        help = suggest(name, [*self.macros, *sorted(UNDOTTED_OPCODES)])
         if not help.startswith("Did you mean"):
-            help = "Define it, or `.include` the file that does. An instruction needs its modifiers, as in `add.u32`."
+            help = "Define it or `.include` it. If it is an instruction, add its modifiers: `add.u32`."
         raise scope.error("unknown-macro", message, span, help)
 
     def define(self, macro: tree.Macro, scope: Scope) -> None:

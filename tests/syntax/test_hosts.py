@@ -1,0 +1,88 @@
+"""PTX in the string literals of Rust, Python and C++."""
+
+import pytest
+
+from ptxtool.core.source import Source, Span
+from ptxtool.syntax.hosts import extract
+
+PTX = ".version 8.0\n.entry k() {\nmov.u32 %r, 64;\n}\n"
+ONE_LINE = PTX.replace("\n", r"\n")
+LINES = [f'"{line}\\n"' for line in PTX.splitlines()]
+
+
+def braces(placeholder, text=PTX):
+    return text.replace("{", "{{").replace("}", "}}").replace("64", placeholder)
+
+
+def percent(placeholder):
+    return ONE_LINE.replace("%", "%%").replace("64", placeholder)
+
+
+@pytest.mark.parametrize(
+    ("name", "host"),
+    [
+        ("k.rs", f"fn f<'a>() -> &'a str {{ let q = '\"'; /* /* */ \" */ r##\"{PTX}\"## }}"),
+        ("k.rs", f'const P: &[u8] = b"\\\n    {PTX}\\0";'),
+        ("k.rs", "concat!(" + ", // why\n".join(LINES) + ")"),
+        ("k.rs", 'let p = "' + PTX.replace("k", r"\u{6b}") + '";'),
+        ("k.rs", f'format!(r#"{braces("{dim}")}"#)'),
+        ("k.rs", f'write!(out, "{braces("{}")}", self.dim)?;'),
+        ("k.rs", f'format!("{braces("{n}")}", n = dim / 2 + 32)'),
+        ("k.rs", f'format!("{braces("{0:x}")}", 100)'),
+        ("k.py", f"# it's\nP = r'''{PTX}'''"),
+        ("k.py", f'P = b"""\\\n{PTX}"""'),
+        ("k.py", "P = (\n" + '  # "why"\n'.join(LINES) + ")"),
+        ("k.py", 'P = "' + ONE_LINE.replace("k", r"\x6b").replace("v ", r"\166 ") + '"'),
+        ("k.py", f'P = f"""{braces("{self.dim * 2 - 64}")}"""'),
+        ("k.py", f'P = """{braces("{}")}""".format(dim)'),
+        ("k.py", f'TEMPLATE = """{braces("{dim}")}"""'),
+        ("k.py", 'P = "' + ONE_LINE.replace("64", '" f"{dim}" "') + '"'),
+        ("k.py", 'P = "' + ONE_LINE.replace("64", '" + str(dim) + "') + '"'),
+        ("k.py", 'P = Template("' + ONE_LINE.replace("64", "${dim}") + '")'),
+        ("k.py", f'P = "{percent("%(dim)d")}" % values'),
+        ("k.py", f'P = "{percent("%s")}" % dim'),
+        ("k.cu", f'#include "a.h"\nint n = 1\'000; auto p = R"ptx({PTX})ptx";'),
+        ("k.cpp", "const char *p = " + " /* why */\n".join(LINES) + ";"),
+        ("k.h", "#define P " + " \\\n".join(LINES)),
+        ("k.c", 'char *p = "' + ONE_LINE.replace("64", '" DIM "') + '";'),
+        ("k.c", f'snprintf(out, sizeof out, "{percent("%u")}", dim);'),
+        ("k.cpp", f'std::format(R"({braces("{}")})", dim);'),
+    ],
+)
+def test_each_way_to_keep_a_module(name, host):
+    (lifted,), diagnostics = extract(Source(name, host), {"dim": "64", "DIM": 64})
+    assert (lifted.text, diagnostics) == (PTX, [])
+    start = lifted.text.index("u32")
+    written = Span(lifted, start, start + 3).written()
+    assert (written.source.path, written.start, written.text) == (name, host.index("u32"), "u32")
+
+
+def test_only_whole_modules_are_lifted():
+    host = (
+        f'// "{ONE_LINE}"\nlet a = "{PTX}"; let b = ["{PTX}", ".version 8.0", "see .version 8.0 and .entry"];'
+    )
+    modules, diagnostics = extract(Source("k.rs", host), {})
+    assert ([module.text for module in modules], diagnostics) == ([PTX, PTX], [])
+
+
+def test_a_vector_of_one_is_no_placeholder():
+    text = PTX.replace("64", "{a}")
+    assert extract(Source("k.rs", f'"{text}"'), {})[0][0].text == text
+
+
+def test_each_missing_value_is_named_once():
+    text = braces("{dim}, {dim}, {}, {}; // {unneeded}")
+    modules, diagnostics = extract(Source("k.rs", f'\nformat!("{text}", count, next())'), {})
+    assert modules == []
+    assert [(d.code, d.span.line, d.span.text, d.help) for d in diagnostics] == [
+        ("missing-placeholder", 4, "{dim}", "Give it one: `-D dim=VALUE`."),
+        ("missing-placeholder", 4, "{}", "Give it one: `-D count=VALUE`."),
+        ("missing-placeholder", 4, "{}", "Give it one: `-D arg1=VALUE`."),
+    ]
+
+
+def test_a_module_built_by_appending_is_noted_and_an_unclosed_one_is_checked():
+    start = 'p = ".version 8.0\\n.entry k() {"\n'
+    modules, (note,) = extract(Source("k.py", start + 'p += "ret; }"'), {})
+    assert (modules, note.code, note.severity) == ([], "partial-ptx", "note")
+    assert len(extract(Source("k.py", start), {})[0]) == 1
