@@ -14,6 +14,7 @@ COMMANDS = (
     "build",
     "expand",
     "sass",
+    "compare",
     "examples",
     "explain",
     "doctor",

@@ -36,6 +36,7 @@ class PeerResult:
     samples_us: tuple[float, ...] = ()
     ratio: float | None = None  # the peer's time over ours: above 1, ours is faster
     reason: str | None = None  # why it could not run
+    difference: float | None = None  # the norm of its result less ours, over the norm of ours
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class CaseResult:
     samples_us: tuple[float, ...] | None = None
     flops: float | None = None
     bytes_moved: float | None = None
+    copy_share: float | None = None  # GB/s over the card's measured copy rate
+    matrix_share: float | None = None  # TFLOP/s over its measured tensor-core rate
+    sm_mhz: int | None = None  # the lowest seen while timing
+    throttled_by: tuple[str, ...] = ()
     peers: tuple[PeerResult, ...] = ()
     reason: str | None = None  # why it was skipped
     printed: str = ""

@@ -10,7 +10,19 @@ from ptxtool.pipeline.results import CaseResult, PeerResult
 from ptxtool.report.tables import Cell, make_table, plain, status_cell, width_of
 from ptxtool.report.wording import duration, figure
 
-_HEADERS = ("shape", "status", "max error", "checked", "time", "spread", "TFLOP/s", "GB/s", "ratio")
+_HEADERS = (
+    "shape",
+    "status",
+    "max error",
+    "checked",
+    "time",
+    "spread",
+    "TFLOP/s",
+    "GB/s",
+    "of card",
+    "MHz",
+    "ratio",
+)
 _CHECKED = _HEADERS.index("checked")
 _MOST_NAMES = 4
 
@@ -61,8 +73,16 @@ def _row(result: CaseResult) -> list[Cell]:
         Text(f"{result.spread:.1%}", "dim") if result.spread is not None else "",
         figure(result.tflops) if result.tflops else "",
         figure(result.gbps) if result.gbps else "",
+        _share(result),
+        Text(str(result.sm_mhz or ""), "yellow" if result.throttled_by else "dim"),
         "",
     ]
+
+
+def _share(result: CaseResult) -> str:
+    """Of whichever of the card's rates the kernel comes nearer."""
+    share, rate = max((result.copy_share or 0, "copy"), (result.matrix_share or 0, "matrix"))
+    return f"{share:.0%} {rate}" if share else ""
 
 
 def _peer_row(peer: PeerResult, ours: CaseResult) -> list[Cell]:
@@ -71,7 +91,7 @@ def _peer_row(peer: PeerResult, ours: CaseResult) -> list[Cell]:
         return [name, Text("not run", "dim"), *[""] * (len(_HEADERS) - 2)]
     tflops = figure(ours.flops / peer.time_us / 1e6) if ours.flops else ""
     gbps = figure(ours.bytes_moved / peer.time_us / 1e3) if ours.bytes_moved else ""
-    measured = [Text(cell, "dim") for cell in ("", "", "", duration(peer.time_us), "", tflops, gbps)]
+    measured = [Text(cell, "dim") for cell in ("", "", "", duration(peer.time_us), "", tflops, gbps, "", "")]
     ratio = Text(f"{peer.ratio:.2f}x", "bold green" if peer.ratio >= 1 else "yellow") if peer.ratio else ""
     return [name, *measured, ratio]
 
@@ -93,6 +113,9 @@ def _compact(count: int) -> str:
 def _reasons(results: Sequence[CaseResult]) -> Iterator[Text]:
     for status in dict.fromkeys(result.status for result in results):
         yield from _grouped(status, [(r.shape, r.reason) for r in results if r.reason and r.status is status])
+    yield from _grouped(
+        "throttled", [(r.shape, ", ".join(r.throttled_by)) for r in results if r.throttled_by]
+    )
     peers = dict.fromkeys((peer.name, peer.reason) for r in results for peer in r.peers if peer.reason)
     yield from _grouped("not run", list(peers))
 

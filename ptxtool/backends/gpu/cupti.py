@@ -42,7 +42,8 @@ class Tracer:
     @contextmanager
     def trace(self) -> Iterator[list[Activity]]:
         """The list is filled, in order of time, at the end. Synchronise before leaving."""
-        self._activities = activities = []
+        activities: list[Activity] = []
+        self._activities = activities
         for kind in (_KERNEL, _COPY):
             self._call("cuptiActivityEnable", kind)
         try:

@@ -55,6 +55,7 @@ class Service:
         self._window, self._window_bytes = window_address, window_bytes
         self._announce = announce
         self._peers: dict[str, Callable[[], object]] = {}
+        self._torch_import: threading.Thread | None = None
 
     def open(self, index: int) -> Card:
         self._card = find_card(index)
@@ -110,6 +111,7 @@ class Service:
 
     def run(self, steps: Sequence[Step], inputs: Sequence[tuple[int, int]], timeout_s: float) -> list[bool]:
         """Says of each input, an address and a size, whether it changed."""
+        self._finish_importing()
         with card_lock(self._card.uuid):
             before = [self._helpers.checksum(*region) for region in inputs]
             try:
@@ -141,6 +143,7 @@ class Service:
         return self._burst(Workload(partial(_copy, [copy]), copies_count=True), count, timeout_s)
 
     def _burst(self, workload: Workload, count: int, timeout_s: float) -> Burst:
+        self._finish_importing()
         reader = self._clock_reader
         readings: list[Clocks | None] = []
         with card_lock(self._card.uuid):
@@ -182,6 +185,11 @@ class Service:
         self._torch_import = threading.Thread(target=import_torch, daemon=True)
         self._torch_import.start()
 
+    def _finish_importing(self) -> None:
+        # Loading torch's libraries stalls every thread, which must not count against a kernel's deadline.
+        if self._torch_import:
+            self._torch_import.join()
+
     def add_peer(
         self,
         key: str,
@@ -192,8 +200,7 @@ class Service:
     ) -> float | None:
         """Returns how far its result is from `output`."""
         self._announce(Deadline(PEER_SET_UP_S))
-        if hasattr(self, "_torch_import"):
-            self._torch_import.join()
+        self._finish_importing()
         try:
             run = self._peers[key] = peers.set_up(*function, arrays, values, self._card.index)
             result = run()  # the first call compiles, so it must not hold the card's lock

@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Iterator
-from functools import partial
 
 from ptxtool.backends.gpu.arguments import pack
 from ptxtool.backends.gpu.kernels import Call, Entry
@@ -12,7 +11,7 @@ from ptxtool.backends.gpu.peers import DeviceArray
 from ptxtool.backends.gpu.service import Copy, Service, Step
 from ptxtool.backends.gpu.worker import Worker
 from ptxtool.core.diagnostics import Diagnostic, cannot
-from ptxtool.launch import Array, Buffer, Job, Launch, Program, Role
+from ptxtool.launch import Array, Buffer, Job, Launch, Program, Role, TensorMap
 
 
 class Stage:
@@ -91,10 +90,12 @@ class Stage:
             raise cannot("driver-error", message, buffer.span, "Declare it `.visible`, at module scope.")
         return address
 
+    def _encode(self, layout: TensorMap, address: int) -> bytes:
+        return self.worker.call(Service.encode_tensor_map, layout, address)
+
     def _step(self, launch: Launch, entry: Entry) -> Step:
         placed = self.memory.placed
-        encode = partial(self.worker.call, Service.encode_tensor_map)
-        arguments = tuple(pack(a, lambda name: placed[name].address, encode) for a in launch.arguments)
+        arguments = tuple(pack(a, lambda name: placed[name].address, self._encode) for a in launch.arguments)
         writes = []
         for name, data in launch.writes.items():
             source = self.memory.temporary(data.nbytes, f"the new contents of `{name}`")

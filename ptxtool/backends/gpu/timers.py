@@ -78,25 +78,17 @@ class EventTimer:
 
     _EVICTIONS = 3  # keep the card busy for long enough that the host stays ahead of it
     _CALIBRATION_RUNS = 15
+    _EMPTY_KERNEL_US = 0.86  # by CUPTI on an H100; events cannot tell it from their own cost
 
     def __init__(self, helpers: Helpers, reason: str) -> None:
         self.description = f"events ({reason})"
         self._evict = helpers.evict
-        # Two empty kernels take longer than one by an empty kernel's own time; the rest is overhead.
-        one, two = (self._median_of_empty(helpers, launches) for launches in (1, 2))
-        self._empty_us = max(two - one, 0.001)
-        self._overhead_us = one - self._empty_us
+        empty = self._elapsed_us(Workload(helpers.empty.launch), self._CALIBRATION_RUNS, _nothing)
+        self._overhead_us = statistics.median(empty) - self._EMPTY_KERNEL_US
 
     def time(self, workload: Workload, count: int, while_busy: Callable[[], None]) -> list[float]:
         elapsed = self._elapsed_us(workload, count, while_busy)
-        return [max(time - self._overhead_us, self._empty_us) for time in elapsed]
-
-    def _median_of_empty(self, helpers: Helpers, launches: int) -> float:
-        def run() -> None:
-            for _ in range(launches):
-                helpers.empty.launch()
-
-        return statistics.median(self._elapsed_us(Workload(run), self._CALIBRATION_RUNS, _nothing))
+        return [max(time - self._overhead_us, self._EMPTY_KERNEL_US) for time in elapsed]
 
     def _elapsed_us(self, workload: Workload, count: int, while_busy: Callable[[], None]) -> list[float]:
         pairs = [(call("cuEventCreate", 0), call("cuEventCreate", 0)) for _ in range(count)]

@@ -1,0 +1,153 @@
+"""The picture of a `bench` run: ours beside the peers across shapes, and the card's roofline."""
+
+from __future__ import annotations
+
+import importlib.util
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ptxtool.core.diagnostics import cannot
+from ptxtool.core.files import write_atomically
+from ptxtool.pipeline.results import CaseResult, Report
+from ptxtool.report.wording import figure, one_line
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SUFFIXES = (".png", ".svg", ".pdf")
+MAX_SHAPES = 40  # in one spec's panel
+_OURS = ("#1b7837", "#7fbf7b", "#2166ac", "#92c5de")
+_THEIRS = ("#5f5f5f", "#b0b0b0", "#b35806", "#fdb863")
+_MARKERS = "osD^vP<>X*"
+_BAR_INCHES, _PANEL_INCHES, _ROOFLINE_INCHES = 0.17, 0.9, 4.0
+_STYLE: Any = {
+    "text.parse_math": False,  # names are users' text
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "legend.frameon": False,
+}
+
+
+class _Panel(NamedTuple):
+    title: str
+    unit: str
+    shapes: list[str]
+    ours: dict[str, dict[str, float]]  # by label, then shape
+    theirs: dict[str, dict[str, float]]
+
+    @property
+    def inches(self) -> float:
+        return _PANEL_INCHES + _BAR_INCHES * len(self.shapes) * (len(self.ours) + len(self.theirs) + 0.5)
+
+
+def check_plot_path(path: Path) -> None:
+    """Called before the measuring, which may take minutes."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise cannot("bad-usage", f"--plot cannot write {path.name}", help="Name a .png, .svg or .pdf file.")
+    if importlib.util.find_spec("matplotlib") is None:
+        raise cannot("bad-usage", "--plot needs matplotlib", help="Install `ptxtool[plot]`.")
+
+
+def write_plot(report: Report, path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    specs: dict[str, list[CaseResult]] = defaultdict(list)
+    for result in report.results:
+        if result.time_us:
+            specs[result.path].append(result)
+    if not specs:
+        raise cannot("unwritable-file", f"{path} is not written: no case was timed")
+    panels = [_panel(results) for results in specs.values()]
+    rated = [[r for r in results if r.tflops and r.gbps] for results in specs.values()]
+    rates = [float(report.environment.get(name, 0)) for name in ("copy_gbps", "matrix_tflops")]
+    heights = [panel.inches for panel in panels] + [_ROOFLINE_INCHES] * (any(rated) and all(rates))
+    with matplotlib.rc_context(_STYLE):
+        page = Figure((9, sum(heights) + 0.4), layout="constrained")
+        page.suptitle(one_line(report.results[0].device), x=0.01, ha="left", fontsize=12)
+        rows = page.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        for axes, panel in zip(rows, panels, strict=False):
+            _draw_bars(axes, panel)
+        if len(rows) > len(panels):
+            _draw_roofline(rows[-1], [results for results in rated if results], *rates)
+        picture = io.BytesIO()
+        page.savefig(picture, format=path.suffix[1:].lower(), dpi=min(130, 30_000 / sum(heights)))
+    write_atomically(path, picture.getvalue())
+
+
+def _panel(results: Sequence[CaseResult]) -> _Panel:
+    compute_bound = sum((r.matrix_share or 0) - (r.copy_share or 0) for r in results) > 0
+    has_flops, has_bytes = all(r.flops for r in results), all(r.bytes_moved for r in results)
+    unit = "TFLOP/s" if has_flops and (compute_bound or not has_bytes) else "GB/s" if has_bytes else "µs"
+
+    def value(result: CaseResult, time_us: float) -> float:
+        work = {"TFLOP/s": (result.flops or 0) / 1e6, "GB/s": (result.bytes_moved or 0) / 1e3}
+        return work[unit] / time_us if unit in work else time_us
+
+    shapes = list(dict.fromkeys(result.shape for result in results))
+    ours: dict[str, dict[str, float]] = defaultdict(dict)
+    theirs: dict[str, dict[str, float]] = defaultdict(dict)
+    for result in results:
+        ours[f"ours, {result.variant}" if result.variant else "ours"][result.shape] = value(
+            result, result.time_us or 0
+        )
+        for peer in result.peers:
+            if peer.time_us:
+                theirs[peer.name].setdefault(result.shape, value(result, peer.time_us))
+    cut = f" (the last {MAX_SHAPES} of {len(shapes)} shapes)" if len(shapes) > MAX_SHAPES else ""
+    return _Panel(results[0].spec + cut, unit, shapes[-MAX_SHAPES:], ours, theirs)
+
+
+def _draw_bars(axes: Axes, panel: _Panel) -> None:
+    series = [
+        (label, values, colours[index % len(colours)])
+        for group, colours in ((panel.ours, _OURS), (panel.theirs, _THEIRS))
+        for index, (label, values) in enumerate(group.items())
+    ]
+    thickness = 1 / (len(series) + 0.5)
+    handles = []
+    for place, (_, values, colour) in enumerate(series):
+        present = [(row, values[shape]) for row, shape in enumerate(panel.shapes) if shape in values]
+        offset = (place - (len(series) - 1) / 2) * thickness
+        bars = axes.barh(
+            [row + offset for row, _ in present], [v for _, v in present], thickness, color=colour
+        )
+        axes.bar_label(bars, [figure(value) for _, value in present], padding=3, fontsize=7.5)
+        handles.append(bars)
+    axes.set_yticks(range(len(panel.shapes)), [one_line(shape)[:48] for shape in panel.shapes])
+    axes.set_ylim(len(panel.shapes) - 0.5, -0.5)
+    axes.margins(x=0.08)
+    axes.set_xlabel(f"{panel.unit} ({'lower' if panel.unit == 'µs' else 'higher'} is better)")
+    axes.set_title(one_line(panel.title))
+    axes.legend(handles, [one_line(label) for label, _, _ in series], loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _draw_roofline(axes: Axes, specs: Sequence[Sequence[CaseResult]], gbps: float, tflops: float) -> None:
+    ridge = 1000 * tflops / gbps
+    intensities = [ridge]
+    for index, results in enumerate(specs):
+        per_byte = [(result.flops or 0) / (result.bytes_moved or 1) for result in results]
+        speeds = [result.tflops or 0 for result in results]
+        marker = _MARKERS[index % len(_MARKERS)]
+        axes.scatter(
+            per_byte, speeds, s=28, marker=marker, label=one_line(results[0].spec), alpha=0.8, zorder=3
+        )
+        intensities += per_byte
+    low, high = min(intensities) / 4, max(intensities) * 4
+    label = f"{gbps:,.0f} GB/s copy,\n{tflops:,.0f} TFLOP/s matrix"
+    axes.plot(
+        [low, ridge, high], [low * gbps / 1000, tflops, tflops], color="black", linewidth=1, label=label
+    )
+    axes.set(xscale="log", yscale="log", xlabel="FLOP per byte", ylabel="TFLOP/s", xlim=(low, high))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_formatter("")
+    axes.grid(color="#e6e6e6")
+    axes.set_title("roofline")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
