@@ -14,10 +14,12 @@ COMMANDS = (
     "build",
     "expand",
     "sass",
+    "run",
     "compare",
     "examples",
     "explain",
     "doctor",
+    "schema",
 )
 
 _EPILOG = "Exit status: 0 all holds, 1 the kernel is at fault, 2 the job could not be done."

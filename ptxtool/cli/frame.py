@@ -101,4 +101,6 @@ def _report_flags(arguments: Sequence[str]) -> tuple[Format, Path | None]:
         flags[name] = value if equals else "" if following.startswith("-") else following
     named = (known for known in Format if known == flags.get("--format", "").lower())
     output = flags.get("--output")
-    return next(named, Format.TEXT), Path(output) if output else None
+    uses = [os.path.realpath(argument.removeprefix("--output=")) for argument in arguments]
+    is_free = output and uses.count(os.path.realpath(output)) == 1  # and not also one of the inputs
+    return next(named, Format.TEXT), Path(output) if output and is_free else None

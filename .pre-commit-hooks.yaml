@@ -1,0 +1,15 @@
+- id: ptxtool-check
+  name: ptxtool check
+  description: Assemble and lint PTX files
+  entry: ptxtool check --allow-empty
+  language: python
+  files: \.ptxm?$
+  require_serial: true # ptxtool runs ptxas on every core itself
+
+- id: ptxtool-check-embedded
+  name: ptxtool check (PTX in string literals)
+  description: Assemble and lint the PTX in Rust, Python and C++ files
+  entry: ptxtool check --allow-empty
+  language: python
+  files: \.(rs|py|cu|cuh|c|cc|cpp|cxx|h|hpp)$
+  require_serial: true
