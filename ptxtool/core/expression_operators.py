@@ -49,7 +49,7 @@ def _check_items(count: int) -> None:
 
 def _elementwise(function: Function) -> Function:
     def apply(left: Any, right: Any) -> Any:
-        if hasattr(left, "shape") or hasattr(right, "shape"):
+        if (hasattr(left, "shape") or hasattr(right, "shape")) and shape_of(left) and shape_of(right):
             check_array_size(broadcast_shape(shape_of(left), shape_of(right)))
         return function(left, right)
 

@@ -1,0 +1,120 @@
+"""The buffers and symbols of a case, sized but not yet filled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ptxtool.core.diagnostics import cannot
+from ptxtool.core.dtypes import DTYPES, DType, find_dtype
+from ptxtool.core.source import Span
+from ptxtool.ir.model import Symbol
+from ptxtool.launch import Role
+from ptxtool.spec.document import Items, Text
+from ptxtool.spec.model import BufferSpec, Init, Recipe, SymbolSpec
+from ptxtool.spec.scope import Scope, wrong_value
+
+MAX_DIMENSIONS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class BufferPlan:
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    role: Role
+    init: Init | None
+    span: Span
+    same_as: Text | None = None
+    symbol: Symbol | None = None
+    axis_names: tuple[str, ...] = ()  # each length as the spec writes it, where it lists them
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.size
+
+    @property
+    def is_output(self) -> bool:
+        return self.role in (Role.OUT, Role.INOUT)
+
+    @property
+    def is_poisoned(self) -> bool:
+        return self.init is None and self.role in (Role.OUT, Role.SCRATCH)
+
+
+@dataclass(frozen=True)
+class Address:
+    """What a buffer's name means in an expression: a pointer that knows the buffer's shape."""
+
+    buffer: BufferPlan
+    offset: int = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.buffer.shape
+
+    @property
+    def size(self) -> int:
+        return self.buffer.size
+
+    def __len__(self) -> int:
+        return self.buffer.shape[0]
+
+    def __add__(self, offset: object) -> Address:
+        if not isinstance(offset, int | float) or offset % 1:
+            raise TypeError("only a whole number of bytes can be added to a buffer")
+        return replace(self, offset=self.offset + int(offset))
+
+    __radd__ = __add__
+
+    def __sub__(self, offset: int) -> Address:
+        return self + -offset
+
+    def __repr__(self) -> str:
+        return f"the buffer `{self.buffer.name}`"
+
+
+def declared_buffers(recipe: Recipe) -> dict[str, SymbolSpec]:
+    found: dict[str, SymbolSpec] = {}
+    for name, declaration in _declarations(recipe):
+        if name in found and found[name].span != declaration.span:
+            message = f"`{name}` is declared twice, here and on line {found[name].span.line}"
+            cure = f"Declare it once, under `buffers`, and pass it as `{name}: {name}`."
+            raise cannot("invalid-spec", message, declaration.span, cure)
+        found[str(name)] = declaration
+    return found
+
+
+def _declarations(recipe: Recipe) -> Iterator[tuple[str, SymbolSpec]]:
+    yield from recipe.buffers.items()
+    yield from recipe.symbols.items()
+    for params in (recipe.params, *(launch.params for launch in recipe.launches)):
+        yield from ((name, param) for name, param in params.items() if isinstance(param, BufferSpec))
+
+
+def plan_buffer(name: str, spec: SymbolSpec, scope: Scope, symbol: Symbol | None = None) -> BufferPlan:
+    """A symbol's dtype and shape default to its declaration's."""
+    declared = find_dtype(symbol.type) if symbol else None
+    dtype = (declared or DTYPES["u8"]) if spec.dtype is None else scope.dtype(spec.dtype)
+    if spec.shape is None:
+        assert symbol is not None
+        dims = tuple(length or 0 for length in symbol.declaration.dims)
+        count = symbol.size // dtype.size
+        shape = dims if dims and math.prod(dims) == count else (count,)
+    else:
+        shape = scope.integers(spec.shape, "a length") or (1,)
+        if min(shape) < 0 or len(shape) > MAX_DIMENSIONS:
+            message = f"`{name}` cannot have the shape {list(shape)}"
+            cure = f"Give up to {MAX_DIMENSIONS} lengths, none of them negative."
+            raise wrong_value(message, spec.shape, cure)
+    axis_names = tuple(map(str, spec.shape)) if isinstance(spec.shape, Items) else ()
+    plan = BufferPlan(name, dtype, shape, spec.role, spec.init, spec.span, spec.same_as, symbol, axis_names)
+    if symbol is not None and plan.nbytes > symbol.size:
+        message = f"`{name}` takes {plan.nbytes:,} bytes here, and the kernel declares {symbol.size:,}"
+        raise cannot("invalid-spec", message, spec.span, "Give it a smaller `shape`, or leave that out.")
+    return plan

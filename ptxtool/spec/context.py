@@ -1,0 +1,157 @@
+"""What the names of one case mean: its values, its buffers, and the constants of its kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from ptxtool.core.diagnostics import cannot
+from ptxtool.core.expressions import suggest
+from ptxtool.core.source import Span
+from ptxtool.ir.model import Symbol, Unit
+from ptxtool.spec.buffers import Address, BufferPlan, declared_buffers, plan_buffer
+from ptxtool.spec.cases import Case, Setting
+from ptxtool.spec.document import Items, Text
+from ptxtool.spec.fields import Expression, names_read, path_beside, span_of
+from ptxtool.spec.model import LaunchKeys, LaunchSpec, Recipe, TypedScalar, overlay
+from ptxtool.spec.scope import Definitions, Lazy, Scope, setting_as_text, shown, wrong_value
+
+
+class Kernel(Protocol):
+    @property
+    def unit(self) -> Unit: ...
+
+    @property
+    def constants(self) -> Mapping[str, Any]: ...
+
+
+KernelLoader = Callable[[Path, Mapping[str, Setting], Span], Kernel]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One item of `launches` with what it inherits, or a spec's only launch."""
+
+    keys: LaunchKeys
+    own: LaunchSpec | None
+    span: Span
+
+
+def _steps(recipe: Recipe) -> list[Step]:
+    return [
+        Step(
+            recipe.model_copy(update=overlay(recipe, launch, () if launch.ptx else ("defines",))),
+            launch,
+            launch.span,
+        )
+        for launch in recipe.launches
+    ] or [Step(recipe, None, recipe.span)]
+
+
+class CaseContext:
+    """Everything is found on demand, so a case that is left out never loads a kernel."""
+
+    def __init__(self, case: Case, sm_count: int, load_kernel: KernelLoader) -> None:
+        self.case = case
+        self.steps = _steps(case.recipe)
+        self._load_kernel = load_kernel
+        self._kernels: dict[Step, Kernel] = {}
+        self._loading: set[Step] = set()
+        self._sizing: set[str] = set()
+        self._declared = declared_buffers(case.recipe)
+        overrides = {name: setting_as_text(value) for name, value in case.overrides.items()}
+        self.chosen: dict[str, Expression] = {**case.values, **overrides}
+        self.buffers: Mapping[str, BufferPlan] = Lazy([*self._declared], self._plan_buffer)
+        self.addresses = Lazy([*self._declared], lambda name: Address(self.buffers[name]))
+        layers = [overrides, case.values, case.recipe.values, self._scalar_params(), case.recipe.defines]
+        self.scope: Scope = Definitions(layers, {"sm_count": sm_count}, self._fallbacks)
+
+    def _scalar_params(self) -> dict[str, Expression]:
+        """Those that add a name: `n: n` passes on a value that is defined elsewhere."""
+        scalars: dict[str, Expression] = {}
+        for step in reversed(self.steps):
+            for name, param in step.keys.params.items():
+                value = param.value if isinstance(param, TypedScalar) else param
+                if isinstance(value, Text | Items) and not {name, "iteration"} & names_read(value):
+                    scalars[name] = value
+        return {name: value for name, value in scalars.items() if name not in self._declared}
+
+    def constant_params(self) -> list[str]:
+        """Params such as `n: 20`, which a shape or `--set` may override by name."""
+        return [name for name, value in self._scalar_params().items() if not names_read(value)]
+
+    def _fallbacks(self) -> Iterator[Mapping[str, Any]]:
+        yield self.addresses
+        if not self._loading:
+            yield from (self.kernel(step).constants for step in self.steps)
+
+    def is_wanted(self) -> bool:
+        return self.case.condition is None or self.scope.flag(self.case.condition)
+
+    def active_steps(self) -> list[Step]:
+        return [s for s in self.steps if s.own is None or s.own.when is None or self.scope.flag(s.own.when)]
+
+    def scope_of(self, step: Step) -> Scope:
+        """Where two kernels have a constant of one name, each launch sees its own kernel's."""
+        values = {*self.chosen, *self.case.recipe.values}
+        return self.scope.beneath({k: v for k, v in self.kernel(step).constants.items() if k not in values})
+
+    def kernel(self, step: Step) -> Kernel:
+        if step not in self._kernels:
+            self._loading.add(step)
+            try:
+                self._kernels[step] = self._load(step)
+            finally:
+                self._loading.discard(step)
+        return self._kernels[step]
+
+    def _load(self, step: Step) -> Kernel:
+        if step.keys.ptx is None:
+            raise cannot("invalid-spec", "no kernel is named", step.span, "Add `ptx: kernel.ptx`.")
+        span = step.keys.ptx.span
+        path = path_beside(self.scope.filled_in(step.keys.ptx), span)
+        defines = {str(name): self._define(name, value) for name, value in step.keys.defines.items()}
+        kernel = self._load_kernel(path, defines, span)
+        overridden = [name for name in self.chosen if name in kernel.constants and name not in defines]
+        if not overridden:
+            return kernel
+        defines |= {str(name): self._define(name, self.chosen[name]) for name in overridden}
+        return self._load_kernel(path, defines, span)
+
+    def _define(self, name: str, expression: Expression) -> Setting:
+        value = self.scope[name] if name in self.chosen else self.scope.evaluate(expression)
+        if not isinstance(value, int | float | str):
+            message = f"the define `{name}` must be one number or word, not {shown(value)}"
+            raise wrong_value(message, expression, "To try several, sweep a value in `shapes`.")
+        return value
+
+    def _plan_buffer(self, name: str) -> BufferPlan:
+        spec = self._declared[name]
+        if name in self._sizing:
+            message = f"the shape of `{name}` depends on `{name}` itself"
+            raise cannot("invalid-spec", message, spec.span, "Give the length a name of its own.")
+        self._sizing.add(name)
+        try:
+            symbol = self._symbol(name) if name in self.case.recipe.symbols else None
+            return plan_buffer(name, spec, self.scope, symbol)
+        finally:
+            self._sizing.discard(name)
+
+    def _symbol(self, name: str) -> Symbol:
+        variables = [
+            symbol
+            for unit in dict.fromkeys(self.kernel(step).unit for step in self.active_steps())
+            for symbol in unit.symbols.values()
+            if symbol.space in ("const", "global")
+        ]
+        found = [symbol for symbol in variables if symbol.name == name]
+        span = next(span_of(key) for key in self.case.recipe.symbols if key == name)
+        if not found:
+            cure = suggest(name, [symbol.name for symbol in variables], "It declares")
+            raise cannot("invalid-spec", f"the kernel has no .const or .global `{name}`", span, cure)
+        if len(found) > 1:
+            message = f"the launches use {len(found)} modules that each have their own `{name}`"
+            raise cannot("invalid-spec", message, span, "Give those launches the same `ptx` and `defines`.")
+        return found[0]

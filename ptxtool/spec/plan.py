@@ -1,0 +1,136 @@
+"""A case with every expression evaluated and checked, and no buffer filled yet."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity, cannot
+from ptxtool.core.expressions import suggest
+from ptxtool.ir.model import Routine
+from ptxtool.launch import Argument, Device
+from ptxtool.spec.arguments import Binder
+from ptxtool.spec.buffers import BufferPlan
+from ptxtool.spec.cases import Case, Setting
+from ptxtool.spec.context import CaseContext, Kernel, Step
+from ptxtool.spec.fields import span_of
+from ptxtool.spec.geometry import Geometry, plan_geometry
+from ptxtool.spec.model import Init, Shape
+from ptxtool.spec.scope import Scope, shown, wrong_value
+
+MAX_LAUNCHES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class LaunchPlan:
+    kernel: Kernel
+    entry: Routine
+    geometry: Geometry
+    arguments: tuple[Argument, ...]
+    writes: Mapping[str, Init]
+    scope: Scope
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    case: Case
+    scope: Scope  # the values, and the scalar params as they were packed
+    buffers: Mapping[str, BufferPlan]
+    launches: tuple[LaunchPlan, ...]
+    flops: float | None
+    bytes_moved: float | None
+    warnings: tuple[Diagnostic, ...]
+
+    @property
+    def outputs(self) -> dict[str, BufferPlan]:
+        return {name: buffer for name, buffer in self.buffers.items() if buffer.is_output}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers.values())
+
+
+def plan_case(context: CaseContext, device: Device) -> Plan:
+    recipe, scope = context.case.recipe, context.scope
+    warnings = tuple(_unused_values(context))
+    buffers = dict(context.buffers)
+    launches: list[LaunchPlan] = []
+    scalars: dict[str, int | float] = {}
+    for step in context.active_steps():
+        for iteration in range(_repeats(context, step, MAX_LAUNCHES - len(launches))):
+            launch, scalars = _plan_launch(context, step, iteration, device)
+            launches.append(launch)
+    if not launches:
+        message = "no launch is left in this case"
+        raise cannot("invalid-spec", message, recipe.key_span("launches"), "Check each `when` and `repeat`.")
+    return Plan(
+        context.case,
+        scope if recipe.launches else scope.beneath(scalars),
+        buffers,
+        tuple(launches),
+        None if recipe.flops is None else scope.number(recipe.flops, "`flops`"),
+        None if recipe.bytes is None else scope.number(recipe.bytes, "`bytes`"),
+        warnings,
+    )
+
+
+def chosen_values(context: CaseContext) -> dict[str, Setting]:
+    """What the shape and `--set` give, for the report."""
+    values = {str(name): context.scope[name] for name in context.chosen}
+    return {name: v if isinstance(v, int | float | str) else shown(v) for name, v in values.items()}
+
+
+def _repeats(context: CaseContext, step: Step, room: int) -> int:
+    if step.own is None or step.own.repeat is None:
+        return 1
+    count = context.scope_of(step).integer(step.own.repeat, "`repeat`")
+    if count > room:
+        message = f"this takes the case over the limit of {MAX_LAUNCHES:,} launches"
+        raise wrong_value(message, step.own.repeat, "Repeat it less often.", "spec-limit")
+    return count
+
+
+def _plan_launch(
+    context: CaseContext, step: Step, iteration: int, device: Device
+) -> tuple[LaunchPlan, dict[str, int | float]]:
+    kernel, scope = context.kernel(step), context.scope_of(step)
+    if step.own is not None:
+        scope = scope.beneath({"iteration": iteration})
+    entry = _entry(step, kernel, scope)
+    geometry = plan_geometry(step.keys, scope, kernel.unit, entry, device)
+    binder = Binder(entry, scope, context.addresses, context.chosen)
+    arguments = binder.bind(step.keys.params, step.span)
+    writes = step.own.set if step.own else {}
+    for name in writes.keys() - context.buffers.keys():
+        cure = suggest(name, context.buffers, "Declare it under `buffers` or `symbols`. Declared")
+        raise cannot("invalid-spec", f"there is no buffer or symbol `{name}` to set", span_of(name), cure)
+    return LaunchPlan(kernel, entry, geometry, arguments, writes, scope), binder.scalars
+
+
+def _entry(step: Step, kernel: Kernel, scope: Scope) -> Routine:
+    entries, template = kernel.unit.entries, step.keys.entry
+    if template is None:
+        if len(entries) == 1:
+            return next(iter(entries.values()))
+        cure = f"Add `entry:` with one of {', '.join(entries)}." if entries else "A kernel is an `.entry`."
+        span = step.keys.ptx.span if step.keys.ptx else step.span
+        raise cannot("invalid-spec", f"this file has {len(entries)} entries", span, cure)
+    name = scope.filled_in(template)
+    if name not in entries:
+        message = f"{step.keys.ptx} has no entry `{name}`"
+        raise cannot("invalid-spec", message, template.span, suggest(name, entries, "Its entries are"))
+    return entries[name]
+
+
+def _unused_values(context: CaseContext) -> Iterator[Diagnostic]:
+    """A shape may hold any name, so a misspelt one shows only by being read nowhere."""
+    case = context.case
+    known = {*case.spec.words, *context.constant_params()}
+    known |= {name for step in context.active_steps() for name in context.kernel(step).constants}
+    for key in case.shape.written_keys() if case.shape else ():
+        if key in known or key in case.recipe.defines or key in Shape.model_fields:
+            continue
+        cure = suggest(key, [*Shape.model_fields, *(n for n in case.recipe.values if n not in case.values)])
+        message = f"nothing reads `{key}`, so it changes nothing"
+        if cure.startswith("Did you mean") and key not in case.recipe.values:
+            raise DiagnosticError(Diagnostic("unused-value", message, key.span, cure, blocks_job=True))
+        cure = f"Use it in an expression, as in `{key}: {key}`, or remove it."
+        yield Diagnostic("unused-value", message, key.span, cure, Severity.WARNING)

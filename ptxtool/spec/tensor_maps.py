@@ -1,0 +1,110 @@
+"""Tensor maps, held to the rules of `cuTensorMapEncodeTiled`, which itself says only "invalid value"."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptxtool.core.diagnostics import cannot
+from ptxtool.launch import Pointer, TensorMap
+from ptxtool.spec.buffers import Address
+from ptxtool.spec.fields import Expression
+from ptxtool.spec.model import TensorMapSpec
+from ptxtool.spec.scope import Scope, shown, wrong_value
+
+TENSOR_MAP_BYTES = 128
+TENSOR_MAP_ALIGN = 64
+
+_SWIZZLES = (0, 32, 64, 128)
+_PROMOTIONS = (0, 64, 128, 256)
+
+
+class _Breach(NamedTuple):
+    key: str
+    message: str
+    cure: str
+
+
+def bind_tensor_map(spec: TensorMapSpec, scope: Scope, pointers: Scope) -> TensorMap:
+    address = pointers.evaluate(spec.tensor_map)
+    if not isinstance(address, Address):
+        message = f"`tensor_map` must name a buffer, not {shown(address)}"
+        raise wrong_value(message, spec.tensor_map, "Declare one under `buffers`.", "bad-tensor-map")
+
+    def lengths(expression: Expression | None, default: tuple[int, ...]) -> tuple[int, ...]:
+        return default if expression is None else scope.integers(expression, "a tensor map's length")
+
+    dtype = address.buffer.dtype if spec.dtype is None else scope.dtype(spec.dtype)
+    shape = lengths(spec.shape, address.shape)
+    strides = lengths(spec.strides, tuple(math.prod(shape[axis:]) for axis in range(1, len(shape))))
+    if len(strides) == len(shape) and strides[-1:] == (1,):
+        strides = strides[:-1]
+    tensor_map = TensorMap(
+        address=Pointer(address.buffer.name, address.offset),
+        dtype=dtype.name,
+        dims=shape[::-1],
+        strides=tuple(stride * dtype.size for stride in reversed(strides)),
+        box=lengths(spec.box, ())[::-1],
+        element_strides=lengths(spec.element_strides, (1,) * len(shape))[::-1],
+        swizzle=0 if spec.swizzle is None else scope.integer(spec.swizzle, "`swizzle`"),
+        l2_promotion=128 if spec.l2_promotion is None else scope.integer(spec.l2_promotion, "`l2_promotion`"),
+        fill_nan=spec.fill == "nan",
+    )
+    for breaches in (_ranks(tensor_map), _ranges(tensor_map), _layout(tensor_map, dtype.size, address)):
+        if breach := next(breaches, None):
+            raise cannot("bad-tensor-map", breach.message, spec.key_span(breach.key), breach.cure)
+    if tensor_map.fill_nan and not (dtype.is_float and dtype.size > 1):
+        message = f"{dtype} has no NaN that a tensor map can fill with"
+        raise cannot("bad-tensor-map", message, spec.key_span("fill"), "Leave `fill` out.")
+    return tensor_map
+
+
+def _ranks(map: TensorMap) -> Iterator[_Breach]:
+    rank = len(map.dims)
+    if not 1 <= rank <= 5:
+        yield _Breach("shape", f"a tensor map has 1 to 5 dimensions, not {rank}", "Merge some in `shape`.")
+    for key, items in (("box", map.box), ("element_strides", map.element_strides)):
+        if len(items) != rank:
+            yield _Breach(key, f"`{key}` has {len(items)} values for {rank} dimensions", "Give one for each.")
+    if len(map.strides) != rank - 1:
+        message = f"`strides` must have one value for each of {rank} dimensions, and end in 1"
+        yield _Breach("strides", message, "The innermost dimension is always dense.")
+
+
+def _ranges(map: TensorMap) -> Iterator[_Breach]:
+    limits = (
+        ("shape", map.dims, 1 << 32),
+        ("box", map.box, 256),
+        ("element_strides", map.element_strides, 8),
+    )
+    for key, items, most in limits:
+        if not all(1 <= item <= most for item in items):
+            message = f"`{key}` is {list(items[::-1])}, and each value must be 1 to {most:,}"
+            yield _Breach(key, message, "Bring it within that range.")
+    choices = (("swizzle", map.swizzle, _SWIZZLES), ("l2_promotion", map.l2_promotion, _PROMOTIONS))
+    for key, value, allowed in choices:
+        if value not in allowed:
+            yield _Breach(
+                key, f"`{key}` cannot be {value}", f"Choose from {', '.join(f'{n}' for n in allowed)}."
+            )
+
+
+def _layout(map: TensorMap, element_bytes: int, address: Address) -> Iterator[_Breach]:
+    if address.offset % 16 or address.offset < 0:
+        message = f"a tensor map cannot start at byte {address.offset} of its buffer"
+        yield _Breach("tensor_map", message, "Start at a multiple of 16 bytes.")
+    for stride in map.strides:
+        if stride % 16 or not 0 <= stride < 1 << 40:
+            message = f"a stride of {stride:,} bytes is not a multiple of 16 below 2**40"
+            yield _Breach("strides", message, "Pad each row of the buffer to a multiple of 16 bytes.")
+    row = map.box[0] * element_bytes
+    if row % 16:
+        message = f"a row of the box is {row} bytes, which is not a multiple of 16"
+        yield _Breach("box", message, "The last value of `box` is the innermost: round it up.")
+    if map.swizzle and row > map.swizzle:
+        message = f"a row of the box is {row} bytes, wider than the swizzle of {map.swizzle}"
+        yield _Breach("box", message, f"Make the last value of `box` {map.swizzle // element_bytes} or less.")
+    steps = zip(map.dims, (element_bytes, *map.strides), strict=True)
+    end = address.offset + element_bytes + sum((length - 1) * stride for length, stride in steps)
+    if end > address.buffer.nbytes:
+        message = f"this map reaches {end:,} bytes into `{address.buffer.name}`, of {address.buffer.nbytes:,}"
+        yield _Breach("shape", message, "Make `shape` and `strides` agree with the buffer.")

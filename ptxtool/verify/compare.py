@@ -1,0 +1,136 @@
+"""Finding the elements of an output that are wrong."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ptxtool.core.dtypes import DType
+from ptxtool.launch import Array
+from ptxtool.spec.host import map_chunks
+from ptxtool.verify.reference import Expected
+from ptxtool.verify.sampling import Claim
+from ptxtool.verify.tolerance import Bound
+
+_POISON_WORD = np.uint64(0xCDCDCDCDCDCDCDCD)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    positions: Array  # flat, of the wrong elements
+    wanted: Array  # what each should hold, as Python would show it; NaN where the sample does not say
+    checked: Array | None  # a mask in the output's shape; None where every element was compared
+    max_abs_error: float  # over the elements that are finite on both sides
+
+    def checked_count(self, size: int) -> int:
+        return size if self.checked is None else int(np.count_nonzero(self.checked))
+
+
+def passing(got: Array, wanted: Array, bound: Bound, dtype: DType) -> tuple[Array, Array]:
+    """Which elements pass, and their absolute errors."""
+    with np.errstate(all="ignore"):
+        if not dtype.is_float and wanted.dtype == got.dtype:  # f64 cannot tell 2**63 from 2**63 + 1
+            errors = (np.maximum(got, wanted) - np.minimum(got, wanted)).view(dtype.bits).astype(np.float64)
+        else:
+            errors = np.abs(got.astype(np.float64) - wanted)
+        passes: Array = errors <= bound.atol + bound.rtol * np.abs(wanted, dtype=np.float64)
+        if not (finite := np.isfinite(errors)).all():
+            odd, narrow = got[~finite], dtype.narrow(wanted[~finite])
+            same = (odd == narrow) | (np.isnan(odd) & np.isnan(wanted[~finite]))
+            passes[~finite] = same & ~is_poison(odd, dtype) if dtype.is_float else False
+            errors[~finite] = 0.0
+    return passes, errors
+
+
+def is_poison(values: Array, dtype: DType) -> Array:
+    found: Array = values.view(dtype.bits) == dtype.poison
+    return found
+
+
+def compare(output: Array, before: Array, expected: Expected) -> Comparison:
+    dtype = expected.buffer.dtype
+    found = [_against_claim(output, claim, expected) for claim in expected.claims]
+    checked = _mask(output.shape, expected.claims)
+    if checked is not None and any(claim.rest_unchanged for claim in expected.claims):
+        changed = differing(output, before, dtype, but=checked)
+        found.append((changed, before.reshape(-1)[changed], 0.0))
+        checked = None
+    elif checked is not None and expected.buffer.is_poisoned:
+        unwritten = _never_written(output, dtype, but=checked)
+        found.append((unwritten, np.full(len(unwritten), np.nan), 0.0))
+        checked.reshape(-1)[unwritten] = True
+    filled = [part for part in found if len(part[0])] or found[:1]
+    positions, first = np.unique(np.concatenate([part[0] for part in filled]), return_index=True)
+    wanted = np.concatenate([_showable(part[1], dtype) for part in filled])[first]
+    return Comparison(positions, wanted, checked, max(part[2] for part in found))
+
+
+def _showable(values: Array, dtype: DType) -> Array:
+    return dtype.widen(values) if values.dtype == dtype.numpy else values
+
+
+def _against_claim(output: Array, claim: Claim, expected: Expected) -> tuple[Array, Array, float]:
+    got, wanted = np.reshape(output[claim.index], -1), claim.values.reshape(-1)
+
+    def work(chunk: slice) -> tuple[Array, float]:
+        passes, errors = passing(got[chunk], wanted[chunk], expected.bound, expected.buffer.dtype)
+        return np.flatnonzero(~passes) + chunk.start, float(errors.max())
+
+    parts = map_chunks(work, got.size)
+    offsets = _joined([offsets for offsets, _ in parts])
+    worst = max((error for _, error in parts), default=0.0)
+    return _flat_positions(output.shape, claim.index, offsets), wanted[offsets], worst
+
+
+def _flat_positions(shape: tuple[int, ...], index: Any, offsets: Array) -> Array:
+    """Where in the output some elements of `output[index]` lie."""
+    if index is ... or not len(offsets):
+        return offsets
+    grids = np.indices(shape, sparse=True)
+    coordinates = tuple(np.reshape(np.broadcast_to(grid, shape)[index], -1)[offsets] for grid in grids)
+    return np.asarray(np.ravel_multi_index(coordinates, shape))
+
+
+def _mask(shape: tuple[int, ...], claims: tuple[Claim, ...]) -> Array | None:
+    if any(claim.index is ... for claim in claims):
+        return None
+    mask = np.zeros(shape, bool)
+    for claim in claims:
+        mask[claim.index] = True
+    return mask
+
+
+def differing(ours: Array, theirs: Array, dtype: DType, but: Array | None = None) -> Array:
+    """The flat positions at which two arrays hold different bits."""
+    a, b = (array.reshape(-1).view(dtype.bits) for array in (ours, theirs))
+    return _where(lambda chunk: a[chunk] != b[chunk], a.size, but)
+
+
+def _never_written(output: Array, dtype: DType, but: Array) -> Array:
+    """An integer may equal the poison by chance, so there it takes eight bytes of it in a row."""
+    flat = output.reshape(-1)
+
+    def poisoned(chunk: slice) -> Array:
+        found = is_poison(flat[chunk], dtype)
+        if not dtype.is_float and found.any():
+            run = 8 // dtype.size
+            whole = len(found) - len(found) % run
+            found[:whole] = np.repeat(flat[chunk][:whole].view(np.uint64) == _POISON_WORD, run)
+        return found
+
+    return _where(poisoned, flat.size, but)
+
+
+def _where(test: Callable[[slice], Array], size: int, but: Array | None) -> Array:
+    def work(chunk: slice) -> Array:
+        found = test(chunk)
+        if but is not None and found.any():
+            found &= ~but.reshape(-1)[chunk]
+        return np.flatnonzero(found) + chunk.start
+
+    return _joined(map_chunks(work, size))
+
+
+def _joined(parts: list[Array]) -> Array:
+    return np.concatenate(parts) if parts else np.empty(0, np.intp)

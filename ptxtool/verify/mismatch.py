@@ -1,0 +1,103 @@
+"""The report of a wrong output: how many elements, which are worst, their pattern, and who wrote them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptxtool.core.diagnostics import Diagnostic, Note
+from ptxtool.core.source import Span
+from ptxtool.launch import Array
+from ptxtool.spec.buffers import BufferPlan
+from ptxtool.verify import patterns
+from ptxtool.verify.compare import Comparison, is_poison
+from ptxtool.verify.tolerance import Bound
+
+CODE = "output-mismatch"
+_WORST_SHOWN = 4
+_MOST_STUDIED = 1 << 20  # wrong elements, evenly spaced; studying more would say no more
+_DIGITS = {1: 3, 2: 5, 4: 8, 8: 17}  # by a float's size
+
+
+@dataclass(frozen=True, eq=False)
+class Mismatch:
+    buffer: BufferPlan
+    output: Array
+    before: Array
+    comparison: Comparison
+    bound: Bound
+    writer_of: Callable[[str, int], Note | None] | None
+
+    def diagnostic(self, span: Span) -> Diagnostic:
+        dtype, all_positions = self.buffer.dtype, self.comparison.positions
+        unwritten_count = int(np.count_nonzero(self._unwritten(all_positions)))
+        step = -(-len(all_positions) // _MOST_STUDIED)
+        positions, wanted = all_positions[::step], self.comparison.wanted[::step]
+        unwritten = self._unwritten(positions)
+        with np.errstate(all="ignore"):
+            got = self.output.reshape(-1)[positions].astype(np.float64)
+            errors = np.abs(got - wanted)
+            excess = errors / (self.bound.atol + self.bound.rtol * np.abs(wanted.astype(np.float64)))
+            ranks = np.nan_to_num(errors if self.bound.is_exact else excess, nan=np.inf, posinf=np.inf)
+            worst = np.argsort(np.where(unwritten, 1.0, -ranks), kind="stable")[:_WORST_SHOWN]
+            remarks = [*patterns.places(self.buffer, all_positions, self.comparison.checked)]
+            if not unwritten.any():
+                before = self.before.reshape(-1)[positions].astype(np.float64)
+                remark = patterns.values(got, wanted.astype(np.float64), before)
+                remarks += [remark] if remark else []
+            is_rounding = dtype.is_float and bool(
+                np.all(errors <= 4 * dtype.rtol * np.abs(wanted) + dtype.atol)
+            )
+        notes = [
+            *(Note(self._element(int(positions[i]), wanted[i], bool(unwritten[i]))) for i in worst),
+            *(Note(remark.rstrip(",")) for remark in remarks),
+            *self._writer(int(positions[worst[0]]), bool(unwritten[worst[0]])),
+        ]
+        cure = _cure(unwritten_count == len(all_positions), is_rounding, dtype.name)
+        return Diagnostic(CODE, self._headline(unwritten_count), span, cure, notes=tuple(notes))
+
+    def _unwritten(self, positions: Array) -> Array:
+        return is_poison(self.output.reshape(-1)[positions], self.buffer.dtype) & self.buffer.is_poisoned
+
+    def _headline(self, unwritten: int) -> str:
+        wrong, checked = len(self.comparison.positions), self.comparison.checked_count(self.buffer.size)
+        kind = "sampled elements" if checked < self.buffer.size else "elements"
+        start = f"{wrong:,} of {checked:,} {kind} of `{self.buffer.name}`"
+        if unwritten == wrong:
+            return f"{start} {'was' if wrong == 1 else 'were'} never written"
+        how = "wrong" if self.bound.is_exact else f"off by more than {self.bound.description}"
+        rest = f", and {unwritten:,} of those never written" if unwritten else ""
+        return f"{start} {'is' if wrong == 1 else 'are'} {how}{rest}"
+
+    def _name(self, position: int) -> str:
+        return f"{self.buffer.name}[{', '.join(map(str, np.unravel_index(position, self.buffer.shape)))}]"
+
+    def _element(self, position: int, wanted: np.generic, is_unwritten: bool) -> str:
+        dtype = self.buffer.dtype
+        got, want = dtype.widen(self.output.reshape(-1)[position : position + 1]).item(), wanted.item()
+        got_text, wanted_text = (
+            f"{value:.{_DIGITS[dtype.size] if dtype.is_float else 17}g}"
+            if isinstance(value, float)
+            else value
+            for value in (got, want)
+        )
+        if is_unwritten:
+            return f"{self._name(position)} was never written" + (
+                f", expected {wanted_text}" * (want == want)
+            )
+        error = f", off by {abs(got - want):.3g}" if np.isfinite(float(got - want)) else ""
+        return f"{self._name(position)} is {got_text}, expected {wanted_text}{error}"
+
+    def _writer(self, position: int, is_unwritten: bool) -> Iterator[Note]:
+        if self.writer_of is None or is_unwritten:
+            return
+        if note := self.writer_of(self.buffer.name, position * self.buffer.dtype.size):
+            yield Note(f"{self._name(position)}: {note.message}", note.span)
+
+
+def _cure(is_all_unwritten: bool, is_rounding: bool, dtype: str) -> str:
+    if is_all_unwritten:
+        return "Check that the grid covers the output, and the kernel's bounds test."
+    if is_rounding:
+        return f"The errors are small enough to be {dtype} rounding: check the precision and the tolerance."
+    return "Check the kernel against the reference."

@@ -1,0 +1,87 @@
+"""Checking a large case on part of its output: the `sample` that a reference may ask for."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ptxtool.core.dtypes import DType
+from ptxtool.launch import Array
+
+LARGE_CASE_ELEMENTS = 1 << 23  # in all of its buffers
+DEFAULT_COUNT = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """`output[index] == values`."""
+
+    index: Any
+    values: Any
+    rest_unchanged: bool = False
+
+
+@dataclass(frozen=True)
+class Sample:
+    seed: int
+    is_partial: bool
+
+    def indices(self, shape: int | Sequence[int], count: int = DEFAULT_COUNT) -> tuple[Array, ...]:
+        """Index arrays over these axes, sorted. The same arguments always give the same ones."""
+        lengths = tuple(int(length) for length in np.ravel(shape))
+        total = math.prod(lengths)
+        if not self.is_partial or total <= count:
+            return tuple(axis.ravel() for axis in np.indices(lengths))
+        generator = np.random.default_rng([self.seed, *lengths])
+        edges = _edges(lengths, max(1, count // 16), generator)
+        anywhere = generator.integers(total, size=max(count - len(edges), count // 2))
+        positions = np.sort(np.concatenate([edges, anywhere]))
+        return np.unravel_index(positions[np.diff(positions, prepend=-1) > 0], lengths)
+
+    def at(self, index: Any, values: Any) -> Claim:
+        return Claim(index, values)
+
+    def updated(self, index: Any, values: Any) -> Claim:
+        return Claim(index, values, rest_unchanged=True)
+
+
+def _edges(lengths: tuple[int, ...], run: int, generator: np.random.Generator) -> Array:
+    """Every corner, a run at each end, and on each axis both sides of the seams between tiles."""
+    total = math.prod(lengths)
+    points = list(itertools.product(*({0, length - 1} for length in lengths)))
+    for axis, length in enumerate(lengths):
+        tiles = [1 << bits for bits in range(4, length.bit_length())]
+        seams = [*tiles, *((length - 1) // tile * tile for tile in tiles[:5])]
+        for index in sorted({index for seam in seams for index in (seam - 1, seam) if 0 <= index < length}):
+            point = [int(coordinate) for coordinate in generator.integers(lengths)]
+            points.append((*point[:axis], index, *point[axis + 1 :]))
+    chosen = np.ravel_multi_index(tuple(np.transpose(points)), lengths)
+    return np.concatenate([chosen, np.arange(run), np.arange(total - run, total)])
+
+
+class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
+    """A buffer that widens to f64 only as far as it is indexed. Any other use widens all of it."""
+
+    def __init__(self, stored: Array, dtype: DType) -> None:
+        self._stored, self._dtype = stored, dtype
+        self.shape, self.ndim, self.size = stored.shape, stored.ndim, stored.size
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._dtype.widen(self._stored[index])
+
+    def reshape(self, *shape: Any) -> "LazyArray":
+        return LazyArray(self._stored.reshape(*shape), self._dtype)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._dtype.widen(self._stored), dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self[:0] if name == "dtype" else self), name)
