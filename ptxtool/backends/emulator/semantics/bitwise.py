@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache, reduce
+
 import numpy as np
 
 from ptxtool.backends.emulator.semantics.form import Builder, Form, single
@@ -47,15 +49,21 @@ def _logical_not(form: Form) -> Semantics:
     return single(type, (type,), lambda a: (a == 0).astype(a.dtype))
 
 
-def _look_up(a: Array, b: Array, c: Array, table: Array) -> Array:
-    def select(condition: Array, when_set: Array, when_clear: Array) -> Array:
-        selected: Array = when_clear ^ condition & (when_set ^ when_clear)
-        return selected
+@cache
+def _terms(table: int) -> tuple[int, ...]:
+    """A truth table as an XOR of ANDs. Bits 2, 1 and 0 of a term stand for operands a, b and c."""
+    return tuple(
+        term for term in range(8) if sum(table >> row & 1 for row in range(8) if row | term == term) % 2
+    )
 
-    rows = [-(table >> row & 1) for row in range(8)]
-    for operand in (c, b, a):
-        rows = [select(operand, rows[i + 1], rows[i]) for i in range(0, len(rows), 2)]
-    return rows[0]
+
+def _look_up(a: Array, b: Array, c: Array, table: Array) -> Array:
+    """The table is always a constant."""
+    result = np.zeros(np.broadcast(a, b, c).shape, np.uint32)
+    for term in _terms(table.item(0)):
+        factors = [operand for bit, operand in enumerate((c, b, a)) if term >> bit & 1]
+        result ^= reduce(np.bitwise_and, factors) if factors else 0xFFFFFFFF
+    return result
 
 
 def _three_input_logic(form: Form) -> Semantics:
@@ -210,7 +218,19 @@ def _bit_mask(form: Form) -> Semantics:
     return single(type, (type, type), lambda a, b: _low_bits(_amount(clamps, b), type) << _amount(clamps, a))
 
 
+def _permuted_alike(a: Array, b: Array, selectors: int) -> Array:
+    result = np.zeros(np.broadcast(a, b).shape, np.uint32)
+    for place in range(4):
+        selector = selectors >> 4 * place
+        at_top = (b if selector & 4 else a) << 24 - 8 * (selector & 3)
+        byte = (at_top >> 31) * 0xFF if selector & 8 else at_top >> 24
+        result |= byte << 8 * place
+    return result
+
+
 def _permuted(a: Array, b: Array, selectors: Array) -> Array:
+    if selectors.size == 1:
+        return _permuted_alike(a, b, selectors.item())
     pool = a | b.astype(np.uint64) << 32
     result = np.zeros((), np.uint32)
     for place in range(4):

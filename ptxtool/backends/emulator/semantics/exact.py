@@ -36,9 +36,12 @@ def two_product(a: Array, b: Array) -> Approximation:
 
 def to_odd(nearest: Array, residual: Array) -> Array:
     """Rounds to odd, after which a second rounding to a narrower format is the correct one."""
-    is_even = nearest.view(np.uint64) & 1 == 0
-    moves = is_even & (np.abs(residual) > 0)
-    return np.where(moves, np.nextafter(nearest, np.copysign(np.inf, residual)), nearest)
+    is_inexact = np.abs(residual) > 0
+    if not np.count_nonzero(is_inexact):
+        return nearest
+    was_rounded_outward = is_inexact & (np.signbit(nearest) != np.signbit(residual))
+    odd: Array = nearest.view(f"u{nearest.itemsize}") - was_rounded_outward | is_inexact
+    return odd.view(nearest.dtype)
 
 
 def directed(nearest: Array, residual: Array, rounding: str) -> Array:

@@ -10,6 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from ptxtool.backends.emulator.semantics.exact import to_odd
 from ptxtool.backends.emulator.semantics.model import Array
 
 ROUNDINGS = ("rn", "rz", "rm", "rp")
@@ -66,7 +67,10 @@ class Format:
 
     def flush(self, bits: Array) -> Array:
         """`.ftz`: a subnormal becomes the zero of its sign."""
-        return np.where(bits & self.infinity, bits, bits & self.sign)
+        exponents = bits & self.infinity
+        if np.count_nonzero(exponents) == exponents.size:
+            return bits
+        return np.where(exponents, bits, bits & self.sign)
 
     def saturate(self, bits: Array) -> Array:
         """`.sat`: clamps to [0, 1], where NaN and -0 give +0."""
@@ -82,16 +86,14 @@ class Format:
         """Rounds f32 or f64 values once. `finite` is `.satfinite`."""
         if finite:
             values = np.clip(values, -self.largest, self.largest)
-        if rounding != "rn" or not self._casts_in_one_step(values):
+        if rounding != "rn" or self is TF32:
             values = self._rounded(values.astype(np.float64), rounding)
+        elif values.itemsize == 8 and self.native not in (np.float16, np.float32, np.float64):
+            singles = values.astype(np.float32)  # ml_dtypes would go this way too, and so round twice
+            values = to_odd(singles, values - singles)
         bits = values.astype(self.native).view(self.storage)
         nan = np.isnan(values)
         return np.where(nan, self.nan, bits) if np.count_nonzero(nan) else bits
-
-    def _casts_in_one_step(self, values: Array) -> bool:
-        # ml_dtypes narrows an f64 by way of f32, which rounds twice.
-        is_numpy_type = self.native in (np.float16, np.float32, np.float64)
-        return self is not TF32 and (is_numpy_type or values.dtype == np.float32)
 
     def _rounded(self, values: Array, rounding: str) -> Array:
         last_place = np.maximum(np.frexp(values)[1] - 1, self.min_exponent) - self.mantissa_bits

@@ -82,7 +82,8 @@ def matrix_access(modifiers: tuple[str, ...]) -> MatrixAccess:
 
     def to_registers(pieces: Array) -> Array:
         grouped = pieces.reshape(layout.registers, per_register, -1).transpose(0, 2, 1)
-        return grouped.ravel().view(register).reshape(layout.registers, -1)
+        words: Array = grouped.ravel().view(register)
+        return words.reshape(layout.registers, -1)
 
     def to_pieces(registers: Array) -> Array:
         grouped = np.ascontiguousarray(registers).view(piece).reshape(layout.registers, -1, per_register)
