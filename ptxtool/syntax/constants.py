@@ -19,7 +19,7 @@ Constant = Integer | Float
 _MASK = (1 << 64) - 1
 _INTEGER = re.compile(r"(?:0[xX]([0-9a-fA-F]+)|0[bB]([01]+)|(0[0-7]*)|([1-9][0-9]{0,99}))(U?)")
 _BASES = (16, 2, 8, 10)
-_DECIMAL_FLOAT = re.compile(r"(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+")
+_DECIMAL_FLOAT = re.compile(r"(?:\d++\.\d*+|\.\d++)(?:[eE][-+]?\d+)?|\d++[eE][-+]?\d+")
 _EXACT_FLOAT = re.compile(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}")
 
 _TESTS: dict[str, Callable[[Any, Any], Any]] = {

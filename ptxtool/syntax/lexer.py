@@ -11,7 +11,6 @@ Kind = Literal["word", "dotted", "number", "string", "mark", "end"]
 
 NAME = r"(?:[A-Za-z_][A-Za-z0-9_$]*+|[$%][A-Za-z0-9_$]++)"
 COMMENT = r"//[^\r\n]*+|/\*(?s:.*?)(?:\*/|\Z)"
-STRING = r'"(?:[^"\\\n]|\\.)*+"'  # with escapes, as macro expressions have them; ptxas knows none
 
 # ptxas refuses these, and a lint rule says so and mends them. Here they are only spaces.
 _INVISIBLE = "\0\u00a0\u2000-\u200d\u202f\u2060\u3000\ufeff"
@@ -19,7 +18,7 @@ _TOKEN = re.compile(
     rf"""[\s\x1a{_INVISIBLE}]*+(?:
         (?P<word>{NAME}(?:\.\w+(?:::\w+)*+)*+)
       | (?P<dotted>\.[A-Za-z_]\w*+(?:::\w+)*+)
-      | (?P<number>(?:\d+\.?\d*+|\.\d++)[eE][-+]\d\w*+|\.?\d[\w.]*+)
+      | (?P<number>(?:\d++\.?\d*+|\.\d++)[eE][-+]\d\w*+|\.?\d[\w.]*+)
       | (?P<comment>{COMMENT})
       | (?P<string>"[^"\n]*+")
       | (?P<ignored>\#[ \t]*+(?:line[ \t]++\d|\d++[ \t]++")[^\n]*+|@@DWARF[^\n]*+)

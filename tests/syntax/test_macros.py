@@ -50,7 +50,7 @@ def refusal(text, **defines):
         (".for a, b in ((0, 1),\n (2, 3))\nop.x ${a}, ${b};\n.endfor", "op.x 0, 1; op.x 2, 3;"),
         (".for r, n in ((%a, 1), (%b, 2))\nop.x ${r}, ${n * 2};\n.endfor", "op.x %a, 2; op.x %b, 4;"),
         (
-            ".set sum, 0\n.for i in range(3)\n.for j in range(2)\n.set sum, sum + i\n.endfor\n.endfor\nop.x ${sum};",
+            ".set n, 0\n.for i in range(3)\n.for j in (0, 1)\n.set n, n + i\n.endfor\n.endfor\nop.x ${n};",
             "op.x 6;",
         ),
         (
@@ -107,8 +107,10 @@ def test_local_names(text, expected):
 def test_the_output_is_tidy():
     text = """
         // The header stays.
-
         .equ N, 2  // this goes
+
+        // And this.
+        .equ M, 3
 
         // So does this.
         .macro step x

@@ -3,8 +3,7 @@
 import re
 from bisect import bisect_left
 
-from ptxtool.syntax.lexer import STRING
-from ptxtool.syntax.macros.text import HOLE, WORD, Text
+from ptxtool.syntax.macros.text import HOLE, STRING, WORD, Text
 from ptxtool.syntax.macros.tree import Call, Line
 
 _LEAD = re.compile(rf"(?:[ \t\r{{}}]++|{WORD}[ \t]*+:(?!:))*+")

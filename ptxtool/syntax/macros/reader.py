@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 from typing import NamedTuple
 
 from ptxtool.core.source import Source, Span
 from ptxtool.syntax.directives import MACRO_DIRECTIVES
-from ptxtool.syntax.lexer import NAME, STRING
+from ptxtool.syntax.lexer import NAME
 from ptxtool.syntax.macros.calls import StatementReader
-from ptxtool.syntax.macros.text import HOLE, IDENTIFIER, WORD, Text, malformed
+from ptxtool.syntax.macros.text import HOLE, IDENTIFIER, STRING, WORD, Text, malformed
 from ptxtool.syntax.macros.tree import (
     Assertion,
     Assignment,
@@ -29,6 +30,7 @@ _FOREIGN = {
 _DIRECTIVE = re.compile(rf"[ \t]*+({'|'.join(map(re.escape, sorted({*MACRO_DIRECTIVES, *_FOREIGN})))})\b")
 _BRACKET = re.compile(rf"{STRING}|'[^'\n]*+'|[][()\n]")
 _ASSIGNMENT = re.compile(rf"({IDENTIFIER})\s*+,")
+_PATH = re.compile(r'".+"\Z')
 _MACRO_NAME = re.compile(rf"({IDENTIFIER})(?:\s*+,|\s++|\Z)")
 _LOOP_HEAD = re.compile(rf"\(?({IDENTIFIER}(?:\s*+,\s*+{IDENTIFIER})*+)\)?\s++in\b")
 _LABEL = re.compile(rf"(?:^|[{{}};]|(?<!:):)[ \t]*+({NAME})(?=[ \t]*+:(?!:))", re.MULTILINE)
@@ -152,9 +154,10 @@ class _Reader:
     def assignment(self, keyword: Span, rest: Span) -> None:
         head = self._head(_ASSIGNMENT, keyword, rest, f"{keyword.text} NAME, 128")
         value = self._expression(keyword, head.end(), rest.end)
-        self.open[-1].nodes.append(Assignment(self.text.span(*head.span(1)), value, keyword.text == ".equ"))
         if keyword.text == ".equ":
             self.file.constants.add(head[1])
+            self._drop_description()
+        self.open[-1].nodes.append(Assignment(self.text.span(*head.span(1)), value, keyword.text == ".equ"))
 
     def assertion(self, keyword: Span, rest: Span) -> None:
         test, *message = self.text.pieces(rest.start, rest.end) or [rest]
@@ -162,7 +165,7 @@ class _Reader:
         self.open[-1].nodes.append(Assertion(self._expression(keyword, test.start, test.end), words))
 
     def include(self, keyword: Span, rest: Span) -> None:
-        self._head(re.compile(STRING + r"\Z"), keyword, rest, '.include "file.ptxm"')
+        self._head(_PATH, keyword, rest, '.include "file.ptxm"')
         self.open[-1].nodes.append(Include(self.text.template(rest.start + 1, rest.end - 1)))
 
     def macro(self, keyword: Span, rest: Span) -> None:
@@ -177,9 +180,7 @@ class _Reader:
                 raise malformed(f"the parameter `{name.text}` is listed twice", name, "Rename one of them.")
             macro.parameters[name.text] = argument.value if argument.keyword else None
         self.file.macros.setdefault(head[1], macro.name)
-        siblings = self.open[-1].nodes
-        while siblings and _is_comment(siblings[-1]):  # it describes the macro, which the output lacks
-            siblings.pop()
+        self._drop_description()
         self._enter(_Open(keyword, macro, macro.body.nodes, macro.body))
 
     def loop(self, keyword: Span, rest: Span) -> None:
@@ -224,6 +225,13 @@ class _Reader:
         if rest.text:
             raise malformed(f"`{keyword.text}` stands alone on its line", rest, "Move this to the next line.")
         self.open.pop()
+
+    def _drop_description(self) -> None:
+        """Comments directly above a definition describe what the output lacks. A file's header stays."""
+        nodes = self.open[-1].nodes
+        first = len(nodes) - sum(1 for _ in takewhile(_is_comment, reversed(nodes)))
+        if first or nodes is not self.file.nodes:
+            del nodes[first:]
 
     def _enter(self, block: _Open) -> None:
         assert block.node is not None

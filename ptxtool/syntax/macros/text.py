@@ -4,14 +4,15 @@ import re
 
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.core.source import Source, Span
-from ptxtool.syntax.lexer import COMMENT, STRING
+from ptxtool.syntax.lexer import COMMENT
 from ptxtool.syntax.macros.tree import Argument, Hole, Line, Site, Template
 
+STRING = r'"(?:[^"\\\n]|\\.)*+"?'  # one that never ends is for the parser or the expression to report
 HOLE = r"\$\{[^{}\n]*+\}"
 WORD = rf"%?(?:\w|\$(?!\{{)|{HOLE})++"
 IDENTIFIER = r"[A-Za-z_]\w*+"
 
-_COMMENT_OR_STRING = re.compile(rf'({COMMENT})|{STRING}|"[^\n]*+')
+_COMMENT_OR_STRING = re.compile(rf"({COMMENT})|{STRING}")
 _SITE = re.compile(rf"({STRING})|({WORD})(?:[ \t]*+\.\.[ \t]*+({WORD}))?|(\$\{{)")
 _HOLE = re.compile(f"({HOLE})")
 _OPAQUE = re.compile(f"{HOLE}|{STRING}")
