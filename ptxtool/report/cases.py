@@ -57,7 +57,7 @@ def _table(results: Sequence[CaseResult], width: int) -> Iterator[RenderableType
         return
     for row in rows:  # on a narrow screen, the sample counts move below the table
         row[_CHECKED] = ""
-    yield make_table(_HEADERS, rows)
+    yield make_table(_HEADERS, rows, tight=width_of(_HEADERS, rows) > width)
     sampled = [(result.shape, _sampled(result)) for result in results]
     yield from _grouped("sampled", [(shape, f"{count} elements") for shape, count in sampled if count])
 

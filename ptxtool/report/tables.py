@@ -33,12 +33,17 @@ def make_table(
     rows: Iterable[Sequence[Cell]],
     left: Sequence[int] = (0, 1),
     fold: Sequence[int] = (0,),
+    tight: bool = False,
 ) -> Table:
     """Columns with nothing in them are left out, and only those in `fold` give way to a narrow screen."""
     cells = [[plain(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     used = [index for index in range(len(headers)) if any(row[index].plain for row in cells)]
     table = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim"
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 0 if tight else 1, 0, 0),
+        border_style="dim",
     )
     for index in used:
         table.add_column(
