@@ -27,6 +27,10 @@ _FOREIGN_TYPES = {
     "float": "f32", "fp32": "f32", "double": "f64", "fp64": "f64", "half": "f16", "fp16": "f16", "int": "s32",
     "uint": "u32", "bool": "pred", "i8": "s8", "i16": "s16", "i32": "s32", "i64": "s64",
 }  # fmt: skip
+# What follows a `)`: a body, a tuning directive, the name after a result, or a declaration's `;`.
+_PAST_PARAMETERS = re.compile(
+    r"\{|\Z|\.(?:max|min|req|noret|pragma|explicit)|[\w$]++\s*+\(|;(?!\s*+(?:\)|\.param|\.reg|//))"
+)
 _EXAMPLE = "A declaration reads like `.reg .b32 %r<4>;` or `.shared .align 16 .b8 tile[256];`."
 
 
@@ -53,10 +57,12 @@ def _comma_is_missing(tokens: Tokens) -> bool:
 def parameters(tokens: Tokens) -> tuple[Variable, ...]:
     """A parenthesised list, or nothing where there is none."""
     if not tokens.accept("("):
-        return ()
+        if tokens.text != ".param":
+            return ()
+        tokens.report_missing("syntax-error", "(", "the parameter list lacks its `(`", "Add it.")
     found: list[Variable] = []
     while not tokens.accept(")"):
-        if tokens.text in ("{", "") or at_function(tokens):
+        if _is_past_parameters(tokens):
             tokens.report_missing(
                 "syntax-error", ")", "the parameter list is never closed", "Close it with `)`."
             )
@@ -70,12 +76,20 @@ def parameters(tokens: Tokens) -> tuple[Variable, ...]:
             report_once(tokens, error.diagnostics[0])
             while tokens.text not in (",", ")", "{", "") and not at_function(tokens):
                 tokens.advance()
+            if tokens.text not in (",", ")"):
+                break
             tokens.accept(",")
     return tuple(found)
 
 
+def _is_past_parameters(tokens: Tokens) -> bool:
+    return _PAST_PARAMETERS.match(tokens.source.text, tokens.start) is not None or at_function(tokens)
+
+
 def _parameter_separator(tokens: Tokens) -> None:
     separator = tokens.span
+    if _is_past_parameters(tokens):
+        return
     if tokens.text in (",", ";"):
         tokens.advance()
         if tokens.text == ")":
@@ -86,7 +100,7 @@ def _parameter_separator(tokens: Tokens) -> None:
             tokens.report("syntax-error", message, separator, "Write `,` for `;`.", Edit(separator, ","))
     elif tokens.text in SPACES:
         tokens.report_missing("missing-comma", ",", "a comma is missing after this parameter", "Add it.")
-    elif tokens.text not in (")", "{"):
+    elif tokens.text != ")":
         raise tokens.unexpected("`,` or `)`", "A parameter reads like `.param .u64 out`.")
 
 

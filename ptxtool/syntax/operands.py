@@ -45,7 +45,7 @@ _COMMON_OPERAND = re.compile(
 def operand_list(tokens: Tokens, depth: int = 0, *, in_call: bool = False) -> tuple[Expression, ...]:
     """The comma-separated items after the current token, which is a mnemonic or an opening bracket."""
     source, items = tokens.source, list[Expression]()
-    text, position = source.text, tokens.end
+    text, position, lacks_commas = source.text, tokens.end, False
     while True:
         while match := _COMMON_OPERAND.match(text, position):
             items.append(_common_operand(source, match))
@@ -64,8 +64,10 @@ def operand_list(tokens: Tokens, depth: int = 0, *, in_call: bool = False) -> tu
             position = tokens.end
         elif _comma_is_missing(tokens):
             position = tokens.previous_end
-            message = f"a comma is missing before `{tokens.text[:40]}`"
-            tokens.report("missing-comma", message, tokens.span, "Put a comma between operands.")
+            if not lacks_commas:
+                message = f"a comma is missing before `{tokens.text[:40]}`"
+                tokens.report("missing-comma", message, tokens.span, "Put a comma between operands.")
+            lacks_commas = True
         else:
             return tuple(items)
 

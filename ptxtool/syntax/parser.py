@@ -133,7 +133,7 @@ def _function_name(tokens: Tokens) -> Name:
             raise tokens.unexpected("`(`", "A name is made of letters, digits, `_` and `$`.")
     except DiagnosticError as error:
         report_once(tokens, error.diagnostics[0])
-        while tokens.text not in ("(", ";", "") and not tokens.starts_line:
+        while tokens.text not in ("(", ";", "{", "") and not tokens.starts_line:
             tokens.advance()
         return Name(tokens.since(start), tokens.since(start).text)
     return name

@@ -55,6 +55,14 @@ def _at_closing_brace(tokens: Tokens) -> bool:
 
 def skip_statement(tokens: Tokens, start: int, error: DiagnosticError) -> Unparsed:
     """Reports `error`, and moves past the statement that began at `start`."""
+    guesses = tokens.diagnostics
+    while (
+        guesses
+        and guesses[-1].code == "missing-comma"
+        and guesses[-1].span
+        and guesses[-1].span.start > start
+    ):
+        guesses.pop()  # a comma did not mend the statement, so that was not its fault
     report_once(tokens, error.diagnostics[0])
     failed_at = tokens.start
     tokens.seek(start)

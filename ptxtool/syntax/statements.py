@@ -45,7 +45,7 @@ def block(tokens: Tokens, opener: Span, depth: int = 0) -> Block:
             tokens.nested_functions.append(tokens.start)
             tokens.seek(declaration.end())
             continue
-        if tokens.kind == "end" or at_function(tokens):
+        if tokens.kind == "end" or tokens.text == ".section" or at_function(tokens):
             if depth == 0:  # any block within is unclosed for the same one reason
                 help = "Add the `}` that is missing, at the end of the function or of a block within it."
                 report_once(tokens, Diagnostic("unbalanced-braces", "this `{` is never closed", opener, help))

@@ -214,6 +214,7 @@ def test_an_error_in_an_expression_has_its_column_and_its_call():
         (".macro m\nm;\n.endm\nm;", "macro-limit", 1, "128 levels"),
         (".if 1\n" * 5000 + ".endif\n" * 5000, "macro-limit", 128, "128 levels"),
         (".for i in range(1000000)\n.endfor", "macro-limit", 1, "400,000"),
+        (".for i in range(9999)\n.for j in range(999)\n.endfor\n.endfor", "macro-limit", 1, "400,000"),
         (".for i in range(99)\nop.x ${'x' * 1000000};\n.endfor", "macro-limit", 2, "16 MiB"),
     ],
     ids=lambda value: str(value)[-24:],

@@ -26,6 +26,7 @@ MAX_DEPTH = 128  # calls, includes, loops and conditions, one within another
 MAX_STEPS = 400_000  # lines, directives and turns of loops
 MAX_CHARACTERS = 16 << 20
 MAX_CPU_SECONDS = 20  # for the few expressions that are slow by themselves
+_HOPELESS_STEPS = 10 * MAX_STEPS  # a loop on course for this many is refused without waiting for the limit
 
 
 class Expanded(NamedTuple):
@@ -180,8 +181,11 @@ class _Expander:
         if items[(MAX_STEPS - self.steps) // (len(loop.body.nodes) + 1) :]:
             raise _over(f"{MAX_STEPS:,} lines and turns of loops", loop.span, scope)
         outer = {} if scope.names.local is self.values else scope.names.local
-        for item in items:
-            turn = unpack(loop, item, scope)
+        cheapest_turn = MAX_STEPS
+        for done, item in enumerate(items):
+            if done >= 3 and cheapest_turn * (len(items) - done) > _HOPELESS_STEPS:
+                raise _over(f"{MAX_STEPS:,} lines and turns of loops", loop.span, scope)
+            steps_before, turn = self.steps, unpack(loop, item, scope)
             shown = ", ".join([f"{name} = {str(value)[:40]}" for name, value in turn.items()])
             inner = Scope(
                 Names(self.values, outer | turn),
@@ -191,6 +195,7 @@ class _Expander:
                 scope.in_macro,
             )
             self.run(loop.body.nodes, inner, loop.span)
+            cheapest_turn = min(cheapest_turn, self.steps - steps_before)
             outer.update({name: inner.names.local[name] for name in outer if name not in turn})
 
     def include(self, include: tree.Include, scope: Scope) -> None:
