@@ -40,6 +40,17 @@ def _positive(seconds: float | None) -> float | None:
     return seconds
 
 
+def _not_the_emulator(choice: BackendChoice | None) -> BackendChoice | None:
+    if choice is BackendChoice.CPU:
+        raise typer.BadParameter("the emulator has no times to measure; `ptxtool run` verifies on it.")
+    return choice
+
+
+# Taken so that a script can pass `run` and `bench` the same flags.
+GpuOnlyOption = Annotated[
+    BackendChoice | None,
+    typer.Option("--backend", case_sensitive=False, callback=_not_the_emulator, hidden=True),
+]
 SpecsArgument = Annotated[
     list[str], typer.Argument(metavar="SPEC...", help="Spec files, folders of them, or shipped specs' names.")
 ]

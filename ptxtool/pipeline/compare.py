@@ -116,7 +116,8 @@ def _diagnose(comparison: Comparison, threshold: float) -> Iterator[Diagnostic]:
     title, verdict = comparison.title, comparison.verdict
     if verdict is Verdict.SLOWER:
         message = (
-            f"{title} is {comparison.change:.1%} slower, {comparison.old_us:,.2f} to {comparison.new_us:,.2f} µs; "
+            f"{title} is {comparison.change:.1%} slower, "
+            f"from {comparison.old_us:,.2f} to {comparison.new_us:,.2f} µs; "
             f"the noise is {comparison.noise:.1%} and the threshold {100 * threshold:g}%"
         )
         yield Diagnostic("slower", message, help="If that is meant, save the new report as the baseline.")

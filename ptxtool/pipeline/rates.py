@@ -20,11 +20,11 @@ class Rates(NamedTuple):
     matrix_tflops: float  # dense, from 16-bit floats to f32; 0 on a card without tensor cores
 
 
-def card_rates(backend: GpuBackend, ptxas: str | Path | None = None, *, afresh: bool = False) -> Rates:
+def card_rates(backend: GpuBackend, ptxas: str | Path | None = None) -> Rates:
     """Measured once for each card and driver, and kept in the cache."""
     card = backend.card
     key = cache.key_of("rates", card.uuid, card.cuda_version, MATRIX_KERNEL.read_bytes())
-    if not afresh and (stored := cache.load(key)):
+    if stored := cache.load(key):
         return Rates(*map(float, stored.split()))
     size = min(_COPY_BYTES, card.memory_bytes // 16)
     rates = Rates(

@@ -60,7 +60,7 @@ class CaseResult:
     bytes_moved: float | None = None
     copy_share: float | None = None  # GB/s over the card's measured copy rate
     matrix_share: float | None = None  # TFLOP/s over its measured tensor-core rate
-    sm_mhz: int | None = None  # the lowest seen while timing
+    sm_mhz: int | None = None  # the median of the bursts
     throttled_by: tuple[str, ...] = ()
     peers: tuple[PeerResult, ...] = ()
     reason: str | None = None  # why it was skipped

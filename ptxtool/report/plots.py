@@ -62,8 +62,6 @@ def write_plot(report: Report, path: Path) -> None:
     for result in report.results:
         if result.time_us:
             specs[result.path].append(result)
-    if not specs:
-        raise cannot("unwritable-file", f"{path} is not written: no case was timed")
     panels = [_panel(results) for results in specs.values()]
     rated = [[r for r in results if r.tflops and r.gbps] for results in specs.values()]
     rates = [float(report.environment.get(name, 0)) for name in ("copy_gbps", "matrix_tflops")]

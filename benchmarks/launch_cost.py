@@ -1,0 +1,62 @@
+"""What one launch costs the host, beside CuPy's launch of the same cubin. Needs a GPU, CuPy and torch."""
+
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cupy
+import numpy as np
+import torch
+
+import ptxtool
+from ptxtool.backends.gpu.card import find_card
+from ptxtool.backends.gpu.lock import card_lock
+from ptxtool.core.targets import Arch
+from ptxtool.pipeline.loading import assemble_kernel, load_kernel
+
+KERNEL = Path(__file__).with_name("scale.ptx")
+GOAL_US = 6.0
+LAUNCHES = 200  # few enough that the driver's queue never fills
+ROUNDS = 21
+
+
+def cost_us(launch: Callable[[], object]) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(LAUNCHES):
+        launch()
+    return (time.perf_counter() - start) / LAUNCHES * 1e6
+
+
+def cupy_kernel(chip: int) -> Callable[..., None]:
+    binary, _ = assemble_kernel(load_kernel(KERNEL), Arch(chip))
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        Path(file.name).write_bytes(binary.cubin)
+        return cupy.RawModule(path=file.name).get_function("scale")
+
+
+def main() -> int:
+    card = find_card(0)
+    ours, theirs = ptxtool.load(KERNEL), cupy_kernel(card.chip)
+    tensor, array = torch.zeros(1024, device="cuda"), cupy.zeros(1024, np.float32)
+    arguments = (array, array, np.uint32(256))
+    launches = {
+        "CuPy": lambda: theirs((1,), (256,), arguments),
+        "prepared, on torch tensors": ours.prepare(tensor, tensor, 256, grid=1, block=256),
+        "prepared, on CuPy arrays": ours.prepare(array, array, 256, grid=1, block=256),
+        "unprepared": lambda: ours(tensor, tensor, 256, grid=1, block=256),
+    }
+    with card_lock(card.uuid):
+        rounds = [{name: cost_us(launch) for name, launch in launches.items()} for _ in range(ROUNDS)]
+    costs = {name: statistics.median(costs[name] for costs in rounds) for name in launches}
+    for name, cost in costs.items():
+        print(f"{name:28} {cost:6.2f} us {cost / costs['CuPy']:6.2f} x CuPy")
+    print(card.name)
+    return 0 if all(cost <= GOAL_US for name, cost in costs.items() if name.startswith("prepared")) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,133 @@
+"""Binds Python values to an entry's params, by position and by the entry's own types."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ptxtool import launch
+from ptxtool.api.arrays import ArrayView, view_of
+from ptxtool.api.tensor_map import TensorMap, layout_of
+from ptxtool.core.diagnostics import DiagnosticError, cannot
+from ptxtool.core.dtypes import DType, dtype_of, find_dtype
+from ptxtool.ir.model import Register, Routine, Symbol
+from ptxtool.launch import Argument, Pointer, Scalar, Struct
+from ptxtool.spec.usage import usage_of
+
+_SIZES_AND_ALIGNS = {Pointer: (8, 8), launch.TensorMap: (128, 64)}
+
+
+class Binding:
+    """The arguments of one launch, and the arrays that they point to, by buffer name."""
+
+    def __init__(self, entry: Routine, values: Sequence[object]) -> None:
+        self._entry = entry
+        self.arrays: dict[str, ArrayView] = {}
+        if len(values) != len(entry.params):
+            signature = ", ".join(f".{param.type} {param.name}" for param in entry.params) or "none"
+            message = f"`{entry.name}` takes {len(entry.params)} arguments, and got {len(values)}"
+            raise cannot("param-mismatch", message, entry.node.span, f"Its params are: {signature}.")
+        self.arguments = tuple(self._argument(value, index) for index, value in enumerate(values))
+
+    def _argument(self, value: object, index: int) -> Argument:
+        param = self._entry.params[index]
+        wanted = param.size if isinstance(param, Symbol) else param.bits // 8
+        if isinstance(value, np.generic) and not param.declaration.dims and not isinstance(value, np.void):
+            value = (
+                value
+                if param.type in ("b8", "b16", "b32", "b64") and value.itemsize == wanted
+                else value.item()
+            )
+        argument = self._typed(value, param.name) or self._number(value, index, wanted)
+        size = _size_and_align(argument)[0]
+        if (
+            isinstance(argument, Struct)
+            and isinstance(param, Symbol)
+            and _rounded(size, param.align) == wanted
+        ):
+            return Struct(wanted, argument.fields)
+        if size != wanted or (isinstance(argument, Pointer) and param.type == "f64"):
+            problem = f"is a .{param.type} of {wanted} bytes, and got {type(value).__name__}, of {size}"
+            raise _mismatch(param, problem, "Check the order of the arguments.")
+        return argument
+
+    def _typed(self, value: object, name: str) -> Argument | None:
+        """Whatever says its own size."""
+        if isinstance(value, TensorMap):
+            if (view := view_of(value.array, f"the array of `{name}`")) is None:
+                raise cannot("bad-tensor-map", f"the tensor map for `{name}` is not of an array")
+            return layout_of(value, view, self._pointer(view, name))
+        if view := view_of(value, f"the array for `{name}`"):
+            return self._pointer(view, name)
+        if isinstance(value, np.generic) and (dtype_of(np.asarray(value)) or isinstance(value, np.void)):
+            return Scalar(value.tobytes())
+        if isinstance(value, bytes):
+            return Scalar(value)
+        if value is None:
+            return Scalar(bytes(8))
+        return self._struct(value, name) if isinstance(value, tuple) else None
+
+    def _pointer(self, view: ArrayView, name: str) -> Pointer:
+        self.arrays[name] = view
+        return Pointer(name)
+
+    def _struct(self, members: tuple[Any, ...], name: str) -> Struct:
+        fields: list[tuple[int, Scalar | Pointer | launch.TensorMap]] = []
+        end, struct_align = 0, 1
+        for position, value in enumerate(members):
+            member = self._typed(value, f"{name}[{position}]")
+            if member is None:
+                message = f"field {position} of `{name}` is a bare {type(value).__name__}, which has no size"
+                raise cannot("param-mismatch", message, help="Write it as, say, `numpy.uint32(n)`.")
+            size, align = _size_and_align(member)
+            start, struct_align = _rounded(end, align), max(struct_align, align)
+            parts = member.fields if isinstance(member, Struct) else ((0, member),)
+            fields += [(start + offset, part) for offset, part in parts]
+            end = start + size
+        return Struct(_rounded(end, struct_align), tuple(fields))
+
+    def _number(self, value: object, index: int, size: int) -> Scalar:
+        param = self._entry.params[index]
+        dtype = find_dtype(param.type)
+        if not isinstance(value, int | float) or dtype is None or dtype.size != size:
+            cure = "Pass an array, a number, a TensorMap, or a tuple or bytes for a struct."
+            raise _mismatch(param, f"cannot take {type(value).__name__}", cure)
+        if param.type in ("b16", "b32", "b64"):  # compilers declare floats so too
+            used_as = find_dtype(usage_of(self._entry)[index].value_type or "")
+            if used_as and used_as.is_float and used_as.size == size:
+                dtype = used_as
+            elif used_as is None and isinstance(value, float):
+                dtype = find_dtype(f"f{8 * size}") or dtype
+        if (packed := _packed(value, dtype)) is None:
+            raise _mismatch(
+                param, f"is a {dtype}, which cannot hold {value}", "Check the order of the arguments."
+            )
+        return Scalar(packed)
+
+
+def _packed(value: int | float, dtype: DType) -> bytes | None:
+    if dtype.is_float:
+        narrow = dtype.narrow(float(value))
+        return None if math.isfinite(value) and not math.isfinite(narrow) else narrow.tobytes()
+    # nvcc declares an `int` as .u32, so an unsigned param takes negative values too.
+    if isinstance(value, float) or not -(1 << 8 * dtype.size - 1) <= value <= dtype.integer_range[1]:
+        return None
+    return value.to_bytes(dtype.size, "little", signed=value < 0)
+
+
+def _size_and_align(argument: Argument) -> tuple[int, int]:
+    if isinstance(argument, Scalar):
+        size = len(argument.data)
+        return size, min(size & -size, 8) or 1
+    if isinstance(argument, Struct):
+        return argument.size, max((_size_and_align(part)[1] for _, part in argument.fields), default=1)
+    return _SIZES_AND_ALIGNS[type(argument)]
+
+
+def _rounded(size: int, align: int) -> int:
+    return -(-size // align) * align
+
+
+def _mismatch(param: Symbol | Register, problem: str, cure: str) -> DiagnosticError:
+    return cannot("param-mismatch", f"the param `{param.name}` {problem}", param.declaration.span, cure)

@@ -1,0 +1,50 @@
+"""`check` and `run`, as functions that return the report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from ptxtool.core.diagnostics import cannot
+from ptxtool.pipeline.results import Report
+
+BackendName = Literal["auto", "gpu", "cpu"]
+Values = Mapping[str, int | float | str | bool]
+
+
+def check(
+    *paths: str | Path, arch: str | Sequence[str] = (), defines: Values | None = None, strict: bool = False
+) -> Report:
+    """Assembles and lints files and folders, as `ptxtool check` does."""
+    from ptxtool.pipeline.check import CheckOptions, check_paths
+
+    return check_paths(paths, CheckOptions(arches=_several(arch), defines=defines or {}, strict=strict))
+
+
+def run(
+    *specs: str | Path,
+    backend: BackendName = "auto",
+    device: int | None = None,
+    shapes: str | Sequence[str] = (),
+    variants: str | Sequence[str] = (),
+    values: Values | None = None,
+    seed: int = 0,
+    verify: bool = True,
+    timeout: float | None = None,
+) -> Report:
+    """Launches, verifies and times specs, as `ptxtool run` does."""
+    from ptxtool.pipeline.run import run_specs
+    from ptxtool.pipeline.selection import Selection
+    from ptxtool.pipeline.workbench import RunOptions
+
+    check_backend_name(backend)
+    selection = Selection(_several(shapes), _several(variants), values or {})
+    return run_specs(specs, selection, RunOptions(seed, verify, timeout_s=timeout), backend, device)
+
+
+def check_backend_name(name: str) -> None:
+    if name not in ("auto", "gpu", "cpu"):
+        raise cannot("bad-usage", f"there is no back end {name!r}", help="Choose from auto, gpu and cpu.")
+
+
+def _several(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -1,0 +1,72 @@
+"""`ptxtool bench`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ptxtool.cli.options import Format, FormatOption, OutputOption, PtxasOption
+from ptxtool.cli.run_options import (
+    DeviceOption,
+    DumpOption,
+    GpuOnlyOption,
+    NoSamplingOption,
+    NoVerifyOption,
+    SeedOption,
+    SetOption,
+    ShapeOption,
+    ShardOption,
+    SpecsArgument,
+    TimeoutOption,
+    VariantOption,
+    running_cases,
+    selection_of,
+)
+from ptxtool.core.diagnostics import DiagnosticError
+
+
+def bench(
+    specs: SpecsArgument,
+    peers: Annotated[bool, typer.Option("--peers", help="Time the spec's peers too, in turns.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the results and a roofline: .png, .svg or .pdf.")
+    ] = None,
+    shape: ShapeOption = None,
+    variant: VariantOption = None,
+    settings: SetOption = None,
+    seed: SeedOption = 0,
+    shard: ShardOption = None,
+    dump: DumpOption = None,
+    no_verify: NoVerifyOption = False,
+    no_sampling: NoSamplingOption = False,
+    backend: GpuOnlyOption = None,
+    device: DeviceOption = None,
+    timeout: TimeoutOption = None,
+    ptxas: PtxasOption = None,
+    format: FormatOption = Format.TEXT,
+    output: OutputOption = None,
+) -> None:
+    """Verify kernels, then time them until the noise settles. Needs a GPU.
+
+    Of a spec that has gpu_only shapes, only those are run; --shape '*' runs all.
+    """
+    from ptxtool.cli.output import finish
+    from ptxtool.pipeline.bench import bench_specs
+    from ptxtool.pipeline.workbench import RunOptions
+    from ptxtool.report.plots import check_plot_path, write_plot
+
+    if plot:
+        check_plot_path(plot)
+    selection = selection_of(shape, variant, settings, shard)
+    options = RunOptions(seed, not no_verify, not no_sampling, timeout, ptxas, dump)
+    with running_cases() as progress:
+        report = bench_specs(
+            specs, selection, options, with_peers=peers, device_index=device or 0, progress=progress
+        )
+    if plot and any(result.time_us for result in report.results):
+        try:
+            write_plot(report, plot)
+        except DiagnosticError as error:  # the results are still worth having
+            report = replace(report, diagnostics=(*report.diagnostics, *error.diagnostics))
+    finish(report, format, output)
