@@ -75,6 +75,7 @@ OFFLINE = { echo "With no network, name a ready interpreter: make $(MAKECMDGOALS
 .venv/.runtime: pyproject.toml | .venv/bin/pip
 	@echo "Installing ptxtool and NVIDIA's ptxas into .venv"
 	@$(INSTALL) . || $(OFFLINE)
+	@.venv/bin/python -m compileall -q ptxtool
 	@touch $@
 
 .venv/.development: .venv/.runtime

@@ -6,6 +6,7 @@ Each time is the least of several runs, taken in turns with its peer's. It exits
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import ptxtool
 from ptxtool.toolchain.discovery import find_ptxas
 
 PTXTOOL = [sys.executable, "-m", "ptxtool"]
@@ -105,6 +107,7 @@ def main() -> int:
     lines, repeats, ptxas = options.lines, options.repeats, find_ptxas()
     if ptxas is None:
         sys.exit("this needs ptxas")
+    compileall.compile_dir(Path(ptxtool.__file__).parent, quiet=1)  # as installing a wheel does
     print(f"ptxas {ptxas.version}, Python {sys.version.split()[0]}, {os.cpu_count()} cores")
 
     ours, python = least_costs([[*PTXTOOL, "--help"], [sys.executable, "-c", "pass"]], 2 * repeats)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ptxtool.core.diagnostics import Diagnostic, cannot
-from ptxtool.core.source import Source
+from ptxtool.core.source import Source, Span
 from ptxtool.core.targets import Arch
 from ptxtool.ir.model import Unit
 from ptxtool.toolchain.discovery import Ptxas
@@ -18,6 +18,7 @@ _COMMENT_OR_TARGET = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|\.target\s+(\w+)", r
 class ArchChoice(NamedTuple):
     named: tuple[Arch, ...] = ()
     every: bool = False  # all that ptxas knows and the file allows
+    span: Span | None = None  # where a project's settings ask for it
 
     def __bool__(self) -> bool:
         return bool(self.named) or self.every

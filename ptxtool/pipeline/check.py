@@ -84,36 +84,55 @@ class Checker:
         self._arches: ArchChoice = parse_arches(options.arches)
         for code in options.ignore:
             check_rule_code(code, "bad-usage")
-        if assembler.ptxas:
-            for arch in self._arches.named:  # so that an unknown one is one error, not one for each file
-                ptxas_for(arch, assembler.ptxas)
+        self._require_known(self._arches)
+
+    def _require_known(self, choice: ArchChoice) -> None:
+        """Up front, so that an unknown architecture is one error, and not one for each file."""
+        ptxas = self._assembler.ptxas
+        try:
+            for arch in choice.named:
+                if ptxas:
+                    ptxas_for(arch, ptxas)
+        except DiagnosticError as error:
+            raise DiagnosticError(*(replace(d, span=choice.span) for d in error.diagnostics)) from None
 
     def find(self, paths: Sequence[str | Path]) -> tuple[list[InputFile], list[Diagnostic]]:
         """The files, with the flags laid over their projects' settings."""
         options = self._options
         files, problems = find_files(paths, options.stdin_name)
+        for choice in {self._arches or file.settings.arch for file in files}:
+            self._require_known(choice)
         flags = {"rules": dict.fromkeys(options.ignore), "defines": options.defines}
         changes = {**flags, "strict": True} if options.strict else flags
         return [replace(file, settings=file.settings.updated(changes)) for file in files], problems
 
-    def start(self, file: InputFile) -> Callable[[], list[Verdict]]:
+    def start(self, file: InputFile, advance: Callable[[float], None]) -> Callable[[], list[Verdict]]:
         """Sets ptxas going. The call that is returned finishes, with a verdict for each module."""
         modules, problems = modules_in(file.source, file.settings.defines)
         checks = [ModuleCheck(module, file, self._arches, self._assembler) for module in modules]
-        return lambda: [*(check.finish() for check in checks), *self._unread(file, problems, bool(modules))]
+        return lambda: [
+            *(check.finish(advance) for check in checks),
+            *self._unread(file, problems, bool(modules)),
+        ]
 
     def diagnose(self, file: InputFile, text: Source) -> list[Diagnostic]:
-        return [d for verdict in self.start(replace(file, source=text))() for d in verdict.diagnostics]
+        finish = self.start(replace(file, source=text), lambda share: None)
+        return [diagnostic for verdict in finish() for diagnostic in verdict.diagnostics]
 
     def report(
         self, files: Sequence[InputFile], problems: Sequence[Diagnostic], progress: Progress | None = None
     ) -> Report:
         diagnostics, targets = list(problems), []
         started: deque[Callable[[], list[Verdict]]] = deque()
-        for index, file in enumerate(files):
+
+        def advance(index: int, share: float) -> None:
             if progress:
-                progress(file.source.path, index / len(files))
-            started.extend(map(self.start, files[index + len(started) : index + CORES + 1]))
+                progress(files[index].source.path, (index + share) / len(files))
+
+        for index in range(len(files)):
+            advance(index, 0.0)
+            ahead = range(index + len(started), min(len(files), index + CORES + 1))  # keeps every core busy
+            started.extend(self.start(files[later], partial(advance, later)) for later in ahead)
             for verdict in started.popleft()():
                 diagnostics += verdict.diagnostics
                 targets += verdict.targets

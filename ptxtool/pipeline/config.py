@@ -168,7 +168,7 @@ class _Value:
     def arches(self) -> ArchChoice:
         names = self._strings()
         try:
-            return parse_arches(names)
+            return parse_arches(names)._replace(span=self.span)
         except DiagnosticError as error:
             raise cannot(
                 "bad-config", error.diagnostics[0].message, self.span, 'Write arch = ["sm_90"].'

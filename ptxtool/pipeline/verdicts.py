@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 from math import prod
@@ -51,14 +51,17 @@ class ModuleCheck:
         self._assemblies: dict[Arch, Future[Assembly]] = {}
         self._start(peek_target(source))
 
-    def finish(self) -> Verdict:
+    def finish(self, progress: Callable[[float], None]) -> Verdict:
         kernel = parse_kernel(self._source)
         unit, ptxas = kernel.unit, self._assembler.ptxas
         arches: Sequence[Arch | None] = self._start(unit.target) or [None]
         ruled_out = [a for a in arches if a and not self._must_assemble and target_mismatch(unit, a)]
         live = [arch for arch in arches if arch not in ruled_out]
         advice = lint.run_rules(unit, lint_context(None, ptxas)) if live else []
-        outcomes = {arch: self._outcome(kernel, arch) for arch in live}
+        outcomes = {}
+        for done, arch in enumerate(live):
+            progress(done / len(live))
+            outcomes[arch] = self._outcome(kernel, arch)
         found = {arch: self._as_reported([*said, *advice]) for arch, (_, said) in outcomes.items()}
         diagnostics, by_arch = _merge_arches(found)
         entries: Sequence[Routine | None] = list(unit.entries.values()) or [None]

@@ -23,7 +23,7 @@ _HEADERS = (
     "MHz",
     "ratio",
 )
-_CHECKED = _HEADERS.index("checked")
+_DETAILS = ("checked", "of card", "MHz")
 _MOST_NAMES = 4
 
 
@@ -55,11 +55,16 @@ def _table(results: Sequence[CaseResult], width: int) -> Iterator[RenderableType
     if width_of(_HEADERS, rows) <= width:
         yield make_table(_HEADERS, rows)
         return
-    for row in rows:  # on a narrow screen, the sample counts move below the table
-        row[_CHECKED] = ""
-    yield make_table(_HEADERS, rows, tight=width_of(_HEADERS, rows) > width)
-    sampled = [(result.shape, _sampled(result)) for result in results]
-    yield from _grouped("sampled", [(shape, f"{count} elements") for shape, count in sampled if count])
+    # On a narrow screen, the details move to a table of their own.
+    main = [
+        ["" if header in _DETAILS else cell for header, cell in zip(_HEADERS, row, strict=True)]
+        for row in rows
+    ]
+    yield make_table(_HEADERS, main, width=width)
+    details = [[row[0], *(row[_HEADERS.index(header)] for header in _DETAILS)] for row in rows]
+    if details := [row for row in details if any(row[1:])]:
+        yield Text()
+        yield make_table((_HEADERS[0], *_DETAILS), details, left=(0,), width=width)
 
 
 def _row(result: CaseResult) -> list[Cell]:

@@ -32,7 +32,7 @@ def render_targets(targets: Sequence[TargetResult], width: int) -> Iterator[Rend
             any_matrix = True
             yield from _matrices(group, width)
         else:
-            yield make_table(_HEADERS, map(_row, group), left=(0, 1, 2, 6), fold=(0, 6))
+            yield make_table(_HEADERS, map(_row, group), left=(0, 1, 2, 6), fold=(0, 6), width=width)
         yield from _reasons(group)
         yield Text()
     if any_matrix:

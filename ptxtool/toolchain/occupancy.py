@@ -45,7 +45,7 @@ class Occupancy(NamedTuple):
     block: int  # threads
 
     def describe(self) -> str:
-        return f"at {self.block} threads" + ("" if self.limit == "warps" else f", by {self.limit}")
+        return f"at block {self.block}" if self.limit == "warps" else f"by {self.limit}, block {self.block}"
 
 
 def occupancy(arch: Arch, resources: Resources, block: int | None = None) -> Occupancy | None:

@@ -86,6 +86,11 @@ def test_a_mistake_is_named_at_its_line(settings, line, words, checked, kernel_f
     assert words in error["message"] + error["help"]
 
 
+def test_an_architecture_that_ptxas_lacks_is_named_at_its_line(checked, kernel_file):
+    kernel_file("ret;")
+    assert [(d["code"], d["line"]) for d in checked('arch = ["sm_99"]').diagnostics] == [("unknown-arch", 4)]
+
+
 def test_a_nearer_pyproject_that_says_nothing_to_us_is_passed_over(checked, write):
     write("inner/pyproject.toml", "not even toml")
     write("inner/k.ptx", WARNS)

@@ -30,7 +30,7 @@ def lines_at(monkeypatch):
         monkeypatch.setenv("COLUMNS", str(width))
         page = io.StringIO()
         print_report(make_console(page), Report(targets=tuple(targets), results=results))
-        return [line.rstrip() for line in page.getvalue().splitlines()]
+        return page.getvalue().splitlines()
 
     return render
 
@@ -51,7 +51,7 @@ def test_at_80_columns_no_figure_is_lost_and_no_name_is_folded(lines_at):
     lines = lines_at(80, LARGE)
     assert max(map(len, lines)) <= 80
     assert "b2_s16384_d128_causal passed 1.2e-03 1,250 µs 0.4% 640.0 3,200" in words(lines)
-    assert "sampled b2_s16384_d128_causal: 65.5k of 67.1M elements" in lines
+    assert "b2_s16384_d128_causal 65.5k of 67.1M" in words(lines)
 
 
 def test_untimed_cases_have_no_time_columns_and_skips_have_reasons(lines_at):
