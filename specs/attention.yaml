@@ -45,13 +45,17 @@ variants:
       queries: queries
       keys: keys
       scale: scale
+    peers: {cudnn: references/peers.py:cudnn_attention}
   sm80:
     ptx: ../ptx/sm80/attention.ptxm
     defines: {DIM: dim, TYPE: dtype, CAUSAL: causal}
-    grid: cdiv(queries, BLOCK_ROWS) * heads * batch
+    values:
+      together: min(batch * heads, cdiv(4 << 20, keys * dim) * heads // kv_heads)   # planes with 16 MiB of K and V
+    grid: [together, cdiv(queries, BLOCK_ROWS), cdiv(batch * heads, together)]
     block: THREADS
     shared: SHARED_BYTES
-    params: {q: q, k: k, v: v, out: out, heads: heads, kv_heads: kv_heads, queries: queries, keys: keys, scale: scale}
+    params: {q: q, k: k, v: v, out: out, planes: batch * heads, group: heads // kv_heads, queries: queries, keys: keys, scale: scale}
+    peers: {flash2: references/peers.py:flash2_attention}
 
 shapes:
   one_token: {queries: 1, causal: true}

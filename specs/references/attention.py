@@ -7,15 +7,26 @@ STORAGE = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}
 
 
 def attention(q, k, v, scale, causal, sample):
-    return _attend(q, k, v, scale, causal, sample, rounded=lambda x: x)
+    return _attend(q, k, v, scale, causal, sample, _exact, _exact)
 
 
-def plain_attention(q, k, v, scale, causal, dtype, sample):
-    """Two matrix products and a softmax, each of which stores its result in `dtype`."""
-    return _attend(q, k, v, scale, causal, sample, lambda x: x.astype(STORAGE[dtype]).astype(np.float64))
+def plain_attention(q, k, v, scale, causal, dtype, gain, climb, sample):
+    """Two matrix products and a softmax, each of which stores its result in `dtype`.
+
+    Scores in the hundreds lose so much in 16 bits that zeros would do as well, so those stay exact.
+    """
+
+    def stored(x):
+        return x.astype(STORAGE[dtype]).astype(np.float64)
+
+    return _attend(q, k, v, scale, causal, sample, _exact if gain > 1 or climb else stored, stored)
 
 
-def _attend(q, k, v, scale, causal, sample, rounded):
+def _exact(x):
+    return x
+
+
+def _attend(q, k, v, scale, causal, sample, rounded_scores, rounded):
     _, heads, queries, _ = q.shape
     _, kv_heads, keys, value_dim = v.shape
     chosen = sequence, head, row = sample.indices(q.shape[:3])
@@ -25,7 +36,7 @@ def _attend(q, k, v, scale, causal, sample, rounded):
     out = np.empty((len(row), value_dim))
     for plane in np.unique(kv_plane):
         mine, source = kv_plane == plane, divmod(int(plane), kv_heads)
-        scores = rounded(q[sequence[mine], head[mine], row[mine]] @ k[source].T * scale)
+        scores = rounded_scores(q[sequence[mine], head[mine], row[mine]] @ k[source].T * scale)
         seen = np.arange(keys) <= last_key[mine, None]
         out[mine] = rounded(_softmax(scores, seen)) @ v[source]
     return {"out": sample.at(chosen, rounded(out))}
