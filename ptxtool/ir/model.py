@@ -154,6 +154,7 @@ class Routine:
     symbols: list[Symbol] = field(default_factory=list)  # declared in the body, at any depth
     ops: list[Op] = field(default_factory=list)
     directives: dict[str, tuple[int, ...]] = field(default_factory=dict)  # "reqntid": (384,)
+    is_whole: bool = True  # every statement parsed, and every name in it is declared
     hidden_specials: list[tuple[Register, nodes.Name]] = field(default_factory=list)  # `%tid`, and `%tid.x`
 
     @property

@@ -165,6 +165,7 @@ class _RoutineResolver(_NameResolver):
     def __init__(self, module: _ModuleResolver, routine: Routine) -> None:
         super().__init__(module, Scope(module.scope, self._make))
         self.routine = routine
+        self.has_unparsed = False
         self.labels: dict[int, dict[str, Operand]] = {}  # by the id of their block
 
     def run(self) -> None:
@@ -180,6 +181,7 @@ class _RoutineResolver(_NameResolver):
             self._place_labels(node.body, 0)
             self._block(node.body)
         routine.hidden_specials = self.hidden_specials
+        routine.is_whole = not (self.undeclared.causes or self.has_unparsed)
         self.report()
 
     def _make(self, variable: nodes.Variable, name: str) -> Operand:
@@ -241,6 +243,7 @@ class _RoutineResolver(_NameResolver):
                 self._block(statement)
             elif isinstance(statement, nodes.Unparsed):
                 self.undeclared.excuse(statement.span)
+                self.has_unparsed = True
             elif isinstance(statement, nodes.Directive) and statement.label is not None:
                 self.scope.meanings[statement.label] = self._labelled(statement, statement.label)
         self.scope = outer

@@ -51,7 +51,7 @@ def merge_refusals(
 def _unread(errors: list[Diagnostic]) -> list[Diagnostic]:
     message = "ptxas accepts this, but ptxtool cannot read it, so its checks pass over this function"
     cure = "Nothing is wrong with the file. The emulator cannot run it until this is written another way."
-    return [Diagnostic("not-analysed", message, d.span, cure, Severity.NOTE) for d in errors[:1]]
+    return [Diagnostic("not-analyzed", message, d.span, cure, Severity.NOTE) for d in errors[:1]]
 
 
 class _Verdict:

@@ -35,6 +35,7 @@ class Rule:
     good: str
     check: Callable[[Subject], Iterable[Finding]]
     severity: Severity = Severity.ERROR
+    setting: str | None = None  # what the examples depend on, beyond their text
     replaces: str | None = None  # a pattern for ptxas's messages about the same cause, on whatever line
     overruled_by: str | None = None  # a pattern for its messages that show the line's fault to be another
     sure: bool = False  # holds even where ptxas, stopped by something else, says nothing of it
@@ -47,7 +48,8 @@ class Rule:
 
     @property
     def page(self) -> str:
-        examples = f"## Bad\n\n```ptx\n{self.bad}```\n\n## Good\n\n```ptx\n{self.good}```\n"
+        setting = f", {self.setting}" if self.setting else ""
+        examples = f"## Bad{setting}\n\n```ptx\n{self.bad}```\n\n## Good{setting}\n\n```ptx\n{self.good}```\n"
         return f"# {self.title}\n\n{dedent(self.explanation).strip()}\n\n{examples}"
 
 

@@ -10,12 +10,13 @@ _ONLY_A_COMMENT = re.compile(r"\s*(?://|/\*|#)")
 
 
 def is_silenced(diagnostic: Diagnostic) -> bool:
+    return diagnostic.span is not None and silences(diagnostic.span, diagnostic.code)
+
+
+def silences(span: Span, code: str) -> bool:
     """The comment may stand on the line in a macro, or at any call of it that led here."""
-    span = diagnostic.span
-    if span is None:
-        return False
     places = (span, *(expansion.site for expansion in span.expansions))
-    return any(_names(line, diagnostic.code) for place in places for line in _lines(place.written()))
+    return any(_names(line, code) for place in places for line in _lines(place.written()))
 
 
 def _lines(span: Span) -> list[str]:

@@ -24,6 +24,7 @@ RULE = Rule(
     """,
     bad=example("// saved as UTF-16"),
     good=example("// saved as ASCII"),
+    setting="as saved",
     check=check,
     replaces=r"Unexpected (non-ASCII|EOF)|Missing \.version|Parsing error",
     sure=True,

@@ -1,0 +1,75 @@
+"""The flow analyses of each routine that the hazard rules share."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from ptxtool.core.source import Span
+from ptxtool.ir.flow.addresses import Addresses, Known, is_followed
+from ptxtool.ir.flow.divergence import Divergence
+from ptxtool.ir.flow.values import Flow, Result, Value, alternatives
+from ptxtool.ir.model import Op, Routine
+from ptxtool.ir.spaces import GENERIC, Access, accesses
+from ptxtool.lint.subject import Subject
+
+
+class Touch(NamedTuple):
+    """An access to memory, with what is known of its address."""
+
+    op: Op
+    access: Access
+    known: Known
+
+    @property
+    def span(self) -> Span:
+        return self.op.node.operands[self.access.position].span
+
+
+class Analysis:
+    def __init__(self, routine: Routine) -> None:
+        self.routine = routine
+        self.flow = Flow(routine)
+        self.graph = self.flow.graph
+        self.addresses = Addresses(self.flow)
+        self.divergence = Divergence(self.flow)
+        self._by_opcode: dict[str, list[Op]] = {}
+        for op in self.graph.live_ops:
+            self._by_opcode.setdefault(op.opcode, []).append(op)
+
+    def ops(self, *opcodes: str) -> list[Op]:
+        """Those that can run, in order."""
+        return sorted(
+            (op for name in opcodes for op in self._by_opcode.get(name, ())), key=lambda op: op.index
+        )
+
+    @cached_property
+    def touches(self) -> list[Touch]:
+        return [
+            Touch(op, access, self.addresses.operand(op, access.address))
+            for op in self.graph.live_ops
+            for access in accesses(op)
+        ]
+
+    @cached_property
+    def global_address_parts(self) -> set[Value]:
+        """The values that go into a global or generic address by integer arithmetic."""
+        far = (touch for touch in self.touches if touch.access.space in ("global", GENERIC))
+        pending = [value for touch in far if (value := self.flow.value(touch.op, touch.access.address.base))]
+        parts = set(pending)
+        while pending:
+            value = pending.pop()
+            behind = alternatives(value)
+            if isinstance(value, Result) and is_followed(value.op) and value.op.opcode != "sub":
+                behind += self.addresses.operands(value)
+            pending += (each for each in behind if each not in parts)
+            parts.update(behind)
+        return parts
+
+
+def analyses(subject: Subject) -> Iterator[Analysis]:
+    """A routine with a statement that did not parse or resolve is left out: its flow would be a guess."""
+    yield from subject.shared(_analyse)
+
+
+def _analyse(subject: Subject) -> list[Analysis]:
+    return [Analysis(routine) for routine in subject.routines if routine.is_whole]
