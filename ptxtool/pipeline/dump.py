@@ -37,7 +37,7 @@ def _file_name(name: str) -> str:
 def _whole(expected: Expected, before: Array) -> Array:
     """NaN wherever the sample says nothing."""
     if expected.claims[0].index is ...:
-        return expected.claims[0].values
+        return np.asarray(expected.claims[0].values)
     is_update = any(claim.rest_unchanged for claim in expected.claims)
     whole = expected.buffer.dtype.widen(before) if is_update else np.full(before.shape, np.nan)
     for claim in expected.claims:

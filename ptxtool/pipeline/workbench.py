@@ -9,6 +9,7 @@ from typing import cast
 
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity, Status, cannot, status_of
 from ptxtool.core.targets import Arch
+from ptxtool.ir.model import Symbol
 from ptxtool.launch import Backend, Buffer, Job, Launch, Program, Progress, Watch
 from ptxtool.pipeline.dump import dump_case
 from ptxtool.pipeline.kernels import Kernels
@@ -177,11 +178,11 @@ class Workbench:
                 raise cannot("out-of-memory", message, largest.span, f"Shrink `{largest.name}`, the largest.")
 
     def _job(self, case: Assembled, inputs: Inputs) -> Job:
-        owners = {symbol: p for p in case.programs.values() for symbol in p.unit.symbols.values()}
+        owners: dict[Symbol | None, Program] = {
+            symbol: p for p in case.programs.values() for symbol in p.unit.symbols.values()
+        }
         buffers = {
-            name: Buffer(
-                name, inputs.arrays[name], b.role, b.is_poisoned, b.symbol and owners[b.symbol], b.span
-            )
+            name: Buffer(name, inputs.arrays[name], b.role, b.is_poisoned, owners.get(b.symbol), b.span)
             for name, b in case.plan.buffers.items()
         }
         launches = tuple(

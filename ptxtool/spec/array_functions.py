@@ -94,7 +94,8 @@ def _arange_shape(start: float, stop: float | None = None, step: float = 1) -> l
 
 def _einsum_shape(subscripts: str, *operands: Any) -> list[int]:
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
-    lengths, batches = {}, []
+    lengths: dict[str, int] = {}
+    batches = []
     for term, operand in zip(inputs.split(","), operands, strict=True):
         head, _, tail = term.partition("...")
         shape = shape_of(operand)

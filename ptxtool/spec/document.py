@@ -202,7 +202,10 @@ def _spaced(key: Node, value: Node) -> tuple[Text, Node]:
     """Reads `{dtype:f32}`, which to YAML is one key with no value, as it was meant."""
     if not isinstance(key, Text):
         raise cannot("spec-syntax", "a key must be a word", key.span, "Write `key: value`.")
-    if isinstance(value, Text) and value == "" and (pair := _UNSPACED_PAIR.fullmatch(key)):
+    if value == "" and key.isdigit() and key.span.source.text[key.span.start - 1] == ",":
+        message = f"the comma before `{key}` splits a number in two"
+        raise cannot("spec-syntax", message, key.span, "Write thousands as `1_000`, and decimals as `0.5`.")
+    if value == "" and (pair := _UNSPACED_PAIR.fullmatch(key)):
         return Text(pair[1], key.part(*pair.span(1))), Text(pair[2], key.part(*pair.span(2)))
     return key, value
 

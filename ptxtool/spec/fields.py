@@ -178,7 +178,11 @@ class Section(BaseModel):
         table = as_table(node, cls.example)
         if unknown := [k for k, v in table.items() if k not in cls.model_fields and not cls.is_open_key(v)]:
             raise MistakeError(*map(cls._unknown_key, unknown))
-        given = {str(key): value for key, value in table.items() if not is_null(value)}
+        given = {
+            str(key): value
+            for key, value in table.items()
+            if not (is_null(value) and key in cls.model_fields)
+        }
         for key, field in cls.model_fields.items():
             if field.is_required() and key not in given:
                 raise mistake(f"{cls.noun} needs `{key}`", table.span, f"For example: `{cls.example}`.")

@@ -1,19 +1,20 @@
 """Filling a case's buffers. The contents never depend on the back end, the cores or the other cases."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ptxtool.core.diagnostics import cannot
-from ptxtool.core.expression_operators import shape_of
+from ptxtool.core.expression_operators import CONSTANTS, shape_of
+from ptxtool.core.expressions import suggest
 from ptxtool.core.source import Span
 from ptxtool.launch import Array
 from ptxtool.spec.arrays import as_numbers, fitted
 from ptxtool.spec.buffers import BufferPlan
 from ptxtool.spec.document import Text
 from ptxtool.spec.draws import Draws, generator_for, works_in_chunks
-from ptxtool.spec.fields import Expression, FunctionName, names_read, path_beside
+from ptxtool.spec.fields import FLAG_WORDS, Expression, FunctionName, names_read, path_beside
 from ptxtool.spec.host import CHUNK_ELEMENTS, map_chunks
 from ptxtool.spec.memo import Memo
 from ptxtool.spec.model import Init, InitRule
@@ -89,7 +90,7 @@ class Inputs:
             return _from_file(buffer, scope.filled_in(init.file), init.file.span)
         if isinstance(init, InitRule) and init.python is not None:
             return self._from_python(buffer, init.python, scope)
-        expression = _as_expression(buffer, init, scope)
+        expression = _as_expression(buffer, init, scope, self.plan.buffers)
         names = sorted(names_read(expression))
         key = repr(expression), self.fingerprint(names, scope)
         visible = self._with_buffers(scope)
@@ -131,11 +132,17 @@ def _frozen(value: Any) -> Hashable:
     return (value.shape, value.dtype, value.tobytes()) if isinstance(value, np.ndarray) else repr(value)
 
 
-def _as_expression(buffer: BufferPlan, init: Init | None, scope: Scope) -> Expression:
+def _as_expression(
+    buffer: BufferPlan, init: Init | None, scope: Scope, buffers: Collection[str]
+) -> Expression:
     if init is None:
         return Text("normal()" if buffer.dtype.is_float else _DEFAULT_INTEGERS, buffer.span)
     if isinstance(init, Text) and init.lower() in _KEYWORDS and init not in scope:
         return Text(_KEYWORDS[init.lower()], init.span)
+    known = (scope, buffers, CONSTANTS, FLAG_WORDS)
+    if isinstance(init, Text) and init.isidentifier() and not any({init, init.lower()} & {*n} for n in known):
+        cure = suggest(str(init), [*_KEYWORDS, *buffers], "Give a number, a list, a rule, or one of")
+        raise cannot("invalid-spec", f"`{init}` is not a kind of `init`", init.span, cure)
     if not isinstance(init, InitRule):
         return init
     if init.expr is not None:
@@ -162,7 +169,7 @@ def _poison(buffer: BufferPlan) -> Array:
 def _from_file(buffer: BufferPlan, written: str, span: Span) -> _Filler:
     path = path_beside(written, span)
     try:
-        saved = np.lib.format.open_memmap(path, mode="r")
+        saved: Array = np.lib.format.open_memmap(path, mode="r")
         key = str(path.resolve()), path.stat().st_mtime_ns
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or "it is not a .npy file of numbers"

@@ -31,7 +31,7 @@ class Memo:
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._lock:
-            slot = self._slots[key] = self._slots.pop(key, None) or _Slot()
+            slot = self._slots[key] = self._slots.pop(key, _Slot())
         with slot.lock:
             if slot.value is None:
                 slot.value = compute()

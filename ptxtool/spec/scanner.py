@@ -55,7 +55,7 @@ class _ExpressionAwareParser(Reader, Scanner, Parser):
     def scan_plain(self) -> ScalarToken:
         self._seeking_brackets = True
         try:
-            token: ScalarToken = super().scan_plain()  # type: ignore[no-untyped-call]
+            token: ScalarToken = super().scan_plain()
         finally:
             self._seeking_brackets, self._bracketed = False, range(0)
         token.value = _COMMENT.sub(lambda comment: " " * len(comment[0]), token.value)
@@ -65,7 +65,7 @@ class _ExpressionAwareParser(Reader, Scanner, Parser):
         """The backslashes of a quoted Windows path are not escapes."""
         path = _WINDOWS_PATH.match(self._text, self.pointer)
         if path is None:
-            token: ScalarToken = super().scan_flow_scalar(style)  # type: ignore[no-untyped-call]
+            token: ScalarToken = super().scan_flow_scalar(style)
             return token
         reader: Any = self
         start = reader.get_mark()

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from ptxtool.core.dtypes import DTYPES
-from ptxtool.ir.model import Memory, Op, Operand, Register, Routine, Symbol
+from ptxtool.core.dtypes import DTYPES, find_dtype
+from ptxtool.ir.model import Immediate, Memory, Op, Operand, Register, Routine, Symbol
 from ptxtool.ir.operands import flattened
 
 _COPIES = ("mov", "cvta", "selp", "shfl")
@@ -18,8 +18,9 @@ class Usage:
     is_converted: bool = False  # declared `.ptr`, or passed to `cvta`: certainly a pointer
     is_read: bool = False  # as a pointer
     is_written: bool = False
-    is_tensor_map: bool = False
-    is_compared: bool = False  # as a value, as a bound is
+    is_loaded: bool = False  # the param itself
+    is_compared: bool = False  # as a bound is
+    is_multiplied: bool = False  # by another register, as a stride is
     value_type: str | None = None  # what the first arithmetic on the value takes it for
     access_types: Counter[str] = field(default_factory=Counter)  # of the loads and stores through it
     data_types: Counter[str] = field(default_factory=Counter)  # of the arithmetic on what they move
@@ -30,12 +31,15 @@ class Usage:
 
     @property
     def element_type(self) -> str | None:
-        """`.b` and `.u` accesses often move floats, so the arithmetic has the first word."""
-        floats = Counter({t: n for t, n in self.access_types.items() if t.startswith("f")})
-        for types in (floats, self.data_types, self.access_types):
-            if types:
-                return types.most_common(1)[0][0]
-        return None
+        """`.b` and `.u` accesses often move floats, so the arithmetic on the data overrules them."""
+        accessed = next((name for name, _ in self.access_types.most_common()), None)
+        computed = next((name for name, _ in self.data_types.most_common()), None)
+        moved = find_dtype(accessed or "")
+        if moved is None or moved.is_float or computed is None:
+            return accessed or computed
+        if DTYPES[computed].size > moved.size:  # a load that widens; only bf16 becomes a float that way
+            return "bf16" if (computed, moved.size) == ("f32", 2) else accessed
+        return computed
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class _Contents:
     value_of: frozenset[int] = frozenset()
     points_into: frozenset[int] = frozenset()
     loaded_from: frozenset[int] = frozenset()
+    shifted_from: frozenset[int] = frozenset()  # loaded, then moved into the upper half, as bf16 is
     computed_as: str | None = None
 
     def __or__(self, other: "_Contents") -> "_Contents":
@@ -52,6 +57,7 @@ class _Contents:
             self.value_of | other.value_of,
             self.points_into | other.points_into,
             self.loaded_from | other.loaded_from,
+            self.shifted_from | other.shifted_from,
             other.computed_as or self.computed_as,
         )
 
@@ -97,13 +103,14 @@ class _Tracer:
         types = _types(op)
         if op.opcode == "ld" and any(modifier.startswith("param") for modifier in op.modifiers):
             value = self.read(addresses[0].base)
+            for index in value.value_of:
+                self.usages[index].is_loaded = True
             self.note_use(value, types[-1] if types and types[-1].startswith("f") else None)
             return value if types[-1:] in (["u64"], ["b64"], ["s64"]) else _Contents(value.value_of)
         if "tensor" in op.modifiers or "tensormap" in op.modifiers:
-            for index in self.read(
-                *(a.base for a in addresses if a.coordinates or len(addresses) == 1)
-            ).points_into:
-                self.usages[index].is_tensor_map = True
+            is_store = bool(addresses[0].coordinates) and "prefetch" not in op.modifiers
+            for index in self.read(addresses[0].base).points_into if is_store else ():
+                self.usages[index].is_written = True
             return _Contents()
         loaded: set[int] = set()
         stored_as = self.read(*op.operands[1:]).computed_as if op.opcode == "st" else None
@@ -129,10 +136,20 @@ class _Tracer:
             for index in sources.value_of:
                 self.usages[index].is_converted = True
         if op.opcode in _COPIES:
+            for index in sources.value_of:  # `mov` takes a struct param's address
+                self.usages[index].is_loaded = True
             return sources
+        if op.opcode == "cvt" and all(name[0] in "su" for name in types):  # only widens an integer
+            self.note_use(sources, types[-1] if types else None)
+            return _Contents(sources.value_of, loaded_from=sources.loaded_from)
+        if op.opcode == "shl" and op.operands[2:] == (Immediate(16),):
+            return _Contents(shifted_from=sources.loaded_from)
         if op.opcode == "setp" and op.modifiers[0] not in ("eq", "ne"):  # those test for a null pointer too
             for index in sources.value_of:
                 self.usages[index].is_compared = True
+        if op.opcode in ("mul", "mad") and all(isinstance(factor, Register) for factor in op.operands[1:3]):
+            for index in self.read(*op.operands[1:3]).value_of:
+                self.usages[index].is_multiplied = True
         source_type = types[-1] if types and not types[-1].startswith(("b8", "b16", "b32", "b64")) else None
         self.note_use(sources, source_type)
         carriers = {"add": op.operands[1:], "sub": op.operands[1:2], "mad": op.operands[3:]}
@@ -146,3 +163,5 @@ class _Tracer:
             self.usages[index].value_type = self.usages[index].value_type or type_name
         for index in sources.loaded_from:
             self.usages[index].data_types[type_name] += 1
+        for index in sources.shifted_from if type_name == "f32" else ():
+            self.usages[index].data_types["bf16"] += 2  # outvotes the integer that it was widened as

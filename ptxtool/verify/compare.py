@@ -124,10 +124,10 @@ def _never_written(output: Array, dtype: DType, but: Array) -> Array:
 
 def _where(test: Callable[[slice], Array], size: int, but: Array | None) -> Array:
     def work(chunk: slice) -> Array:
-        found = test(chunk)
+        found: Array = test(chunk)
         if but is not None and found.any():
             found &= ~but.reshape(-1)[chunk]
-        return np.flatnonzero(found) + chunk.start
+        return np.asarray(np.flatnonzero(found) + chunk.start)
 
     return _joined(map_chunks(work, size))
 

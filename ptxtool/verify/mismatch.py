@@ -1,5 +1,6 @@
 """The report of a wrong output: how many elements, which are worst, their pattern, and who wrote them."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -82,9 +83,8 @@ class Mismatch:
             for value in (got, want)
         )
         if is_unwritten:
-            return f"{self._name(position)} was never written" + (
-                f", expected {wanted_text}" * (want == want)
-            )
+            known = "" if math.isnan(want) else f", expected {wanted_text}"
+            return f"{self._name(position)} was never written{known}"
         error = f", off by {abs(got - want):.3g}" if np.isfinite(float(got - want)) else ""
         return f"{self._name(position)} is {got_text}, expected {wanted_text}{error}"
 

@@ -81,6 +81,12 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self._dtype.widen(self._stored), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        wide = [np.asarray(item) if isinstance(item, LazyArray) else item for item in operands]
+        if "out" in options:  # `x *= 2` then rebinds the name, and the stored buffer stays as it is
+            options["out"] = tuple(None if isinstance(item, LazyArray) else item for item in options["out"])
+        return getattr(ufunc, method)(*wide, **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)

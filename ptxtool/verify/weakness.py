@@ -1,5 +1,7 @@
 """The warning for a tolerance so loose that a kernel which computes nothing would pass."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ptxtool.core.diagnostics import Diagnostic, Severity
@@ -20,7 +22,7 @@ def weak_tolerance(expected: Expected, before: Array) -> Diagnostic | None:
     with np.errstate(all="ignore"):
         mean = float(np.mean(wanted, where=finite)) if finite.any() else 0.0
     varies = finite.any() and bool(np.any(finite & (wanted != wanted[np.argmax(finite)])))
-    idle_answers = {
+    idle_answers: dict[str, Callable[[], Array]] = {
         "all zeros": lambda: np.broadcast_to(0.0, wanted.shape),
         f"the constant {mean:.3g}": lambda: np.broadcast_to(mean, wanted.shape) if varies else wanted,
         "the buffer left untouched": lambda: np.reshape(before[claim.index], -1),

@@ -1,0 +1,228 @@
+"""The first spec of a kernel, from its signature and from what its code does with each param."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ptxtool.core.dtypes import DType, find_dtype
+from ptxtool.ir.layout import is_dynamic_shared, reachable_routines, shared_layout
+from ptxtool.ir.model import Routine, Special, Unit
+from ptxtool.ir.operands import flattened
+from ptxtool.spec.arguments import PtxParam, declared_type, plain_name, size_of
+from ptxtool.spec.cases import Setting
+from ptxtool.spec.loader import UNKNOWN_MARK as MARK
+from ptxtool.spec.tensor_maps import TENSOR_MAP_ALIGN, TENSOR_MAP_BYTES
+from ptxtool.spec.usage import Usage, usage_of
+
+_USUAL_BLOCK = 256
+_COMMENT_COLUMN = 48
+
+_Line = tuple[str, str]  # YAML and its comment. Beside a mark, the comment follows "Replace FILL_IN with".
+
+
+@dataclass(frozen=True)
+class _Param:
+    key: str
+    ptx: PtxParam
+    usage: Usage
+
+    @property
+    def kind(self) -> str:
+        dtype, size = find_dtype(self.ptx.type), size_of(self.ptx)
+        if dtype is None or dtype.size != size:
+            is_map = size == TENSOR_MAP_BYTES and getattr(self.ptx, "align", 0) >= TENSOR_MAP_ALIGN
+            return "tensor map" if is_map else "struct"
+        if not self.usage.is_loaded:
+            return "unused"
+        if size == 8 and self.usage.is_pointer:
+            return "buffer"
+        used_as = find_dtype(self.usage.value_type or "")
+        return "float" if dtype.is_float or (used_as is not None and used_as.is_float) else "integer"
+
+    @property
+    def is_only_bits(self) -> bool:
+        return self.usage.element_type in ("b8", "b16", "b32", "b64")
+
+    @property
+    def role(self) -> str:
+        return ("inout" if self.usage.is_read else "out") if self.usage.is_written else "in"
+
+
+def starter_spec(unit: Unit, entry: Routine, ptx_path: str, defines: Mapping[str, Setting]) -> str:
+    lines = list(_Starter(unit, entry).lines(ptx_path, defines))
+    return "".join(
+        (f"{text:<{_COMMENT_COLUMN - 2}}  # {comment}" if comment else text) + "\n" for text, comment in lines
+    )
+
+
+def _named(entry: Routine) -> list[_Param]:
+    """A compiler's `kernel_param_0` says nothing, so such a param is named for its use."""
+    names = [re.sub(r"\W", "_", plain_name(param, entry)) for param in entry.params]
+    params = [_Param(*parts) for parts in zip(names, entry.params, usage_of(entry), strict=True)]
+    if all(name.isidentifier() for name in names) and len(set(names)) == len(names):
+        return params
+    stems = [
+        param.role if param.kind == "buffer" else {"integer": "n", "float": "alpha"}.get(param.kind, "arg")
+        for param in params
+    ]
+    counts = Counter(stems)
+    keys = [stem + (str(stems[:i].count(stem)) if counts[stem] > 1 else "") for i, stem in enumerate(stems)]
+    return [_Param(key, param.ptx, param.usage) for key, param in zip(keys, params, strict=True)]
+
+
+def _quoted(text: str) -> str:
+    return text if re.fullmatch(r"[\w./][\w./+-]*", text) else json.dumps(text, ensure_ascii=False)
+
+
+class _Starter:
+    def __init__(self, unit: Unit, entry: Routine) -> None:
+        self.unit, self.entry, self.params = unit, entry, _named(entry)
+        operands = (o for routine in reachable_routines(entry) for op in routine.ops for o in op.operands)
+        self.specials = {leaf.name for o in operands for leaf in flattened(o) if isinstance(leaf, Special)}
+        self.integers = [param for param in self.params if param.kind == "integer"]
+        bounds = [p for p in self.integers if p.usage.is_compared and not p.usage.is_multiplied]
+        is_flat = not any(name.endswith((".y", ".z")) for name in self.specials)
+        # The commonest kernel of all: one count, which bounds a flat index.
+        self.count = bounds[0].key if is_flat and len(self.integers) == len(bounds) == 1 else None
+        self.is_one_block = not any(name.startswith(("%ctaid", "%nctaid")) for name in self.specials)
+        self.has_one_each = is_flat and self.is_one_block and not self.integers
+        limit = math.prod(entry.directives.get("maxntid", (_USUAL_BLOCK,)))
+        self.block = entry.directives.get("reqntid") or (min(limit, _USUAL_BLOCK),)
+
+    def lines(self, ptx_path: str, defines: Mapping[str, Setting]) -> Iterator[_Line]:
+        others = [name for name in self.unit.entries if name != self.entry.name]
+        yield f"# Replace each {MARK}, check each guess, then: ptxtool run THIS_FILE", ""
+        yield f"ptx: {_quoted(ptx_path)}", ""
+        yield f"entry: {_quoted(self.entry.name)}", f"the file also has {', '.join(others)}" if others else ""
+        if defines:
+            yield f"defines: {{{', '.join(f'{name}: {json.dumps(v)}' for name, v in defines.items())}}}", ""
+        yield from self._geometry()
+        yield from self._tensor_map_buffers()
+        yield from [("", ""), ("params:", "in the entry's order")]
+        yield from (line for param in self.params for line in self._param(param))
+        yield from self._symbols()
+        yield from self._reference()
+        yield from self._shapes()
+
+    def _geometry(self) -> Iterator[_Line]:
+        threads = math.prod(self.block)
+        if self.is_one_block:
+            yield "grid: 1", "the kernel never reads %ctaid"
+        elif self.count:
+            yield f"grid: cdiv({self.count}, {threads})", "a guess: one thread for each element"
+        else:
+            axes = [axis for axis in "xyz" if f"%ctaid.{axis}" in self.specials]
+            yield (
+                f"grid: {MARK}",
+                f"the blocks to launch; the kernel reads %ctaid in {' and '.join(axes) or 'x'}",
+            )
+        block = str(list(self.block)) if len(self.block) > 1 else str(threads)
+        if "reqntid" in self.entry.directives:
+            yield f"block: {block}", "from .reqntid"
+        elif self.specials & {"%tid.y", "%tid.z"}:
+            yield f"block: {MARK}", "the threads of a block, such as [16, 16]"
+        elif self.specials & {"%tid.x", "%laneid"}:
+            yield f"block: {block}", "a guess"
+        else:
+            yield "block: 1", "the kernel never reads %tid"
+        for symbol in filter(is_dynamic_shared, shared_layout(self.unit, self.entry).offsets):
+            yield f"shared: {MARK}", f"the bytes of dynamic shared memory, for `{symbol.name}`"
+            break
+        if "explicitcluster" in self.entry.directives and "reqnctapercluster" not in self.entry.directives:
+            yield f"cluster: {MARK}", "the blocks of a cluster"
+
+    def _tensor_map_buffers(self) -> Iterator[_Line]:
+        maps = [param for param in self.params if param.kind == "tensor map"]
+        yield from [("", ""), ("buffers:", "")] if maps else []
+        for param in maps:
+            text = f"  {param.key}_data: {{dtype: {MARK}, shape: [{MARK}], role: {param.role}}}"
+            yield text, f"the dtype and lengths of the tensor behind `{param.key}`"
+
+    def _param(self, param: _Param) -> Iterator[_Line]:
+        start, declared = f"  {param.key}: ", declared_type(param.ptx)
+        if param.kind == "buffer":
+            yield self._buffer(param)
+        elif param.kind == "tensor map":
+            text = f"{{tensor_map: {param.key}_data, box: [{MARK}], swizzle: 0}}"
+            yield start + text, "the tile that one copy moves, outermost first"
+        elif param.kind == "struct":
+            hint = f"the fields of this {declared}, such as {{base: buffer, n: {{u32: n}}}}"
+            yield f"{start}{{struct: {MARK}}}", hint
+        else:
+            value = {"integer": param.key, "float": "0.5", "unused": "0"}[param.kind]
+            remark = {
+                "integer": "from `shapes`",
+                "float": "a guess",
+                "unused": "which the kernel never reads",
+            }
+            yield start + value, f"a {declared}, {remark[param.kind]}"
+
+    def _dtype(self, param: _Param) -> DType | None:
+        """Data that is only moved as bits is taken to be like the kernel's other floats of that size."""
+        dtype = find_dtype(param.usage.element_type or "")
+        if dtype is None or not param.is_only_bits:
+            return dtype
+        others = (find_dtype(other.usage.element_type or "") for other in self.params)
+        return next(
+            (other for other in others if other and other.is_float and other.size == dtype.size), dtype
+        )
+
+    def _buffer(self, param: _Param) -> _Line:
+        dtype = self._dtype(param)
+        has_thread_index = bool(self.specials & {"%tid.x", "%laneid"})
+        one_each = str(math.prod(self.block) if has_thread_index else 1) if self.has_one_each else None
+        length = self.count or one_each
+        role = "" if param.role == "in" else f", role: {param.role}"
+        text = f"  {param.key}: {{dtype: {dtype or MARK}, shape: [{length or MARK}]{role}}}"
+        if unknown := ["its dtype"] * (dtype is None) + ["its lengths"] * (length is None):
+            unseen = "" if param.usage.is_read or param.usage.is_written else ", and check its role"
+            return text, " and ".join(unknown) + unseen
+        use = {"in": "only read", "out": "only written", "inout": "read and written"}[param.role]
+        return (
+            text,
+            f"{use}; the {'dtype and length are guesses' if param.is_only_bits else 'length is a guess'}",
+        )
+
+    def _symbols(self) -> Iterator[_Line]:
+        symbols = [s for s in self.unit.symbols.values() if s.space in ("const", "global") and s.data is None]
+        if symbols:
+            yield from [("", ""), ("# symbols:", "these start as zeros unless you set them")]
+            yield from ((f"#   {symbol.name}: {{init: 0}}", "") for symbol in symbols)
+
+    def _reference(self) -> Iterator[_Line]:
+        outputs = [p.key + "_data" * (p.kind == "tensor map") for p in self.params if p.role != "in"]
+        operands = [p.key for p in self.params if p.kind in ("buffer", "float") and p.role != "out"]
+        yield "", ""
+        if not outputs:
+            yield f"reference: {MARK}", "a map from each output to its value; give those `role: out`"
+            return
+        yield "reference:", "or `reference: file.py:function`"
+        over = f", over {', '.join(operands)}" if operands else ""
+        yield from ((f"  {name}: {MARK}", f"a NumPy expression for `{name}`{over}") for name in outputs)
+        yield "# tolerance: {rtol: 1e-5, atol: 1e-5}", "the default depends on the dtype"
+        buffers = [param for param in self.params if param.kind == "buffer"]
+        dtypes = [self._dtype(param) for param in buffers]
+        if self.count and all(dtypes):
+            moved = [d.size * (1 + (p.role == "inout")) for p, d in zip(buffers, dtypes, strict=True) if d]
+            yield f"bytes: {sum(moved)} * {self.count}", "for the GB/s column"
+
+    def _shapes(self) -> Iterator[_Line]:
+        yield from [("", ""), ("shapes:", "")] if self.integers else []
+        threads = math.prod(self.block)
+        if self.count and self.is_one_block:
+            yield f"  edges: {{{self.count}: [1, {threads}]}}", "a list gives one case for each value"
+        elif self.count:
+            yield f"  tail: {{{self.count}: 1000}}", ""
+            edges = sorted({1, max(1, threads - 1), threads + 1})
+            yield f"  edges: {{{self.count}: {edges}}}", "a list gives one case for each value"
+            yield f"  large: {{{self.count}: 1 << 24, gpu_only: true}}", "the emulator skips it"
+        elif self.integers:
+            yield "  small:", ""
+            for param in self.integers:
+                yield (
+                    f"    {param.key}: {MARK}",
+                    f"a {declared_type(param.ptx)} to test with, or a list of them",
+                )
