@@ -68,7 +68,9 @@ def run_example(blocks, cli, write, monkeypatch):
     return cli(*command, "--format", "json")
 
 
-WITH_EXAMPLES = [code for code in known_codes() if examples_of(code, "Bad")]
+# The lint tests run these, with the older driver or other setting that each one needs.
+NEED_A_SETTING = {rule.code for rule in lint.rules().values() if rule.setting}
+WITH_EXAMPLES = [code for code in known_codes() if examples_of(code, "Bad") and code not in NEED_A_SETTING]
 
 
 def test_every_code_in_the_source_has_a_page():

@@ -47,7 +47,7 @@ def build(
         raise cannot("bad-usage", "standard output is for the report", help="Give -o a file for the cubin.")
     source = expand_file(path, parse_assignments(define), entry)
     options = [*(ptxas_option or ()), *(["--generate-line-info"] if lineinfo else [])]
-    kernel, binary, warnings = build_kernel(source, arch, ptxas, options)
+    kernel, binary, warnings = build_kernel(source, arch or (), ptxas, options)
     cubin = cubin or Path("kernel.cubin" if str(path) == "-" else f"{path.stem}.cubin")
     write_product(cubin, binary.cubin, source)
     said = f"Wrote {cubin} for {binary.arch} ({len(binary.cubin):,} bytes)."

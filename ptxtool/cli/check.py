@@ -1,6 +1,5 @@
 """`ptxtool check`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,10 +18,9 @@ from ptxtool.cli.options import (
 
 def check(
     paths: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
             metavar="PATH...",
-            readable=False,
             help="Folders, .ptx, .ptxm, Rust, Python or C++ files, or - for standard input.",
         ),
     ],

@@ -17,10 +17,10 @@ from ptxtool.report.text import make_console
 
 
 def check_and_fix(
-    paths: Sequence[Path], options: CheckOptions, format: Format, output: Path | None, preview: bool
+    paths: Sequence[str], options: CheckOptions, format: Format, output: Path | None, preview: bool
 ) -> NoReturn:
     stdout_free = format is Format.TEXT or output is not None
-    as_filter = not preview and STDIN in map(str, paths)
+    as_filter = not preview and STDIN in paths
     if as_filter and (len(paths) > 1 or not stdout_free):
         message = "`--fix -` prints the mended text, so it needs standard output to itself"
         raise cannot("bad-usage", message, help="Name no other path, and send a machine report to --output.")

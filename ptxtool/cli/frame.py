@@ -1,5 +1,6 @@
 """What surrounds every command: whatever stops it ends as a report in the format asked for."""
 
+import errno
 import gc
 import io
 import os
@@ -22,8 +23,10 @@ _YOUNG_OBJECTS_PER_COLLECTION = 100_000  # the default of 700 spends a third of 
 
 def main() -> NoReturn:
     gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # closed by the shell
+            setattr(sys, name, io.TextIOWrapper(io.BytesIO()))
+        elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         status = invoke(sys.argv[1:])
@@ -46,8 +49,6 @@ def invoke(arguments: Sequence[str]) -> int:
         return stop.exit_code
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
-    except BrokenPipeError:
-        raise
     except typer.TyperException as error:
         diagnostics: Sequence[Diagnostic] = [_usage_error(error)]
     except DiagnosticError as error:
@@ -58,6 +59,8 @@ def invoke(arguments: Sequence[str]) -> int:
             Diagnostic("out-of-memory", "this machine ran out of memory", help=cure, blocks_job=True)
         ]
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.EPIPE, errno.ENOSPC) and not error.filename:
+            raise  # standard output is gone, so there is nowhere to report to
         if os.environ.get(TRACEBACK_VARIABLE):
             traceback.print_exc()
         diagnostics = [_internal_error(error)]
@@ -81,7 +84,9 @@ def _dispatch(arguments: list[str]) -> int:
 def _usage_error(error: typer.TyperException) -> Diagnostic:
     context = getattr(error, "ctx", None)
     cure = f"See `{context.command_path if context else 'ptxtool'} --help`."
-    return Diagnostic("bad-usage", error.format_message(), help=cure, blocks_job=True)
+    return Diagnostic(
+        "bad-usage", error.format_message().replace("Value error, ", ""), help=cure, blocks_job=True
+    )
 
 
 def _internal_error(error: Exception) -> Diagnostic:

@@ -60,8 +60,8 @@ ArchOption = Annotated[
         help="sm_90, a comma list, or all. May repeat. By default, the file's own .target.",
     ),
 ]
-OneArchOption = Annotated[
-    str | None,
+OneArchOption = Annotated[  # a list, so that a second one is refused and does not quietly win
+    list[str] | None,
     typer.Option("--arch", metavar="ARCH", help="Such as sm_90. By default, the file's own .target."),
 ]
 EntryOption = Annotated[

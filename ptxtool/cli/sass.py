@@ -42,7 +42,7 @@ def sass(
     from ptxtool.report.sass import listing_document, print_listings
 
     source = expand_file(path, parse_assignments(define), entry)
-    report, listings = list_machine_code(source, arch, entry, ptxas, ptxas_option or ())
+    report, listings = list_machine_code(source, arch or (), entry, ptxas, ptxas_option or ())
     finish(
         report,
         format,

@@ -25,7 +25,7 @@ class ArchChoice(NamedTuple):
 
 
 def parse_arches(values: Iterable[str]) -> ArchChoice:
-    names = [name.strip().lower() for value in values for name in value.split(",") if name.strip()]
+    names = [name.strip().lower() for value in values for name in value.strip(", ").split(",")]
     return ArchChoice(tuple(dict.fromkeys(parse_arch(name) for name in names if name != ALL)), ALL in names)
 
 
@@ -60,8 +60,13 @@ def peek_target(source: Source) -> Arch | None:
     return Arch.parse(next(names, ""))
 
 
-def target_mismatch(unit: Unit, arch: Arch) -> Diagnostic | None:
-    target = unit.target
+def known_target(target: Arch | None, ptxas: Ptxas | None) -> Arch | None:
+    """A `.target` that allows nothing rules out nothing: it is a mistake for ptxas to refuse."""
+    return target if target and (ptxas is None or any(map(target.assembles_for, ptxas.arches))) else None
+
+
+def target_mismatch(unit: Unit, arch: Arch, ptxas: Ptxas | None) -> Diagnostic | None:
+    target = known_target(unit.target, ptxas)
     if target is None or target.assembles_for(arch):
         return None
     scope = {"a": f"{target} alone", "f": f"the `a` and `f` targets of {target}'s family"}

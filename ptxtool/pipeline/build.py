@@ -8,7 +8,7 @@ from pathlib import Path
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Status, cannot, status_of
 from ptxtool.core.files import write_atomically
 from ptxtool.core.source import Source
-from ptxtool.pipeline.arches import parse_arch
+from ptxtool.pipeline.arches import parse_arches
 from ptxtool.pipeline.config import ConfigFinder
 from ptxtool.pipeline.loading import (
     Defines,
@@ -20,7 +20,7 @@ from ptxtool.pipeline.loading import (
     read_input,
 )
 from ptxtool.pipeline.results import Report
-from ptxtool.pipeline.sources import is_host, modules_in
+from ptxtool.pipeline.sources import contents_of, is_host
 from ptxtool.pipeline.verdicts import measured_target
 from ptxtool.syntax.macros import expand
 from ptxtool.toolchain.binary import Binary
@@ -30,10 +30,17 @@ from ptxtool.toolchain.discovery import INSTALL_PTXAS
 def expand_file(path: Path, defines: Defines, entry: str | None = None) -> Source:
     """The one module in a file, as plain PTX. Where a host file has several, `entry` picks it."""
     source = read_input(path)
-    defines = {**ConfigFinder().for_file(path).settings_for(path).defines, **defines}
+    project = ConfigFinder().for_file(path).settings_for(path).defines
     if has_macros(source):
-        return expand(source, defines).source
-    modules, problems = modules_in(source, defines)
+        unused = (
+            expand(source, {**project, **defines}, allow_unused_defines=True).unused_defines
+            if project
+            else ()
+        )
+        return expand(
+            source, {**{name: project[name] for name in project if name not in unused}, **defines}
+        ).source
+    modules, problems, _ = contents_of(source, {**project, **defines})
     if entry and is_host(path):
         modules = [module for module in modules if entry in parse_kernel(module).unit.entries]
     if len(modules) == 1 and (entry or status_of(problems) is Status.PASSED):
@@ -49,10 +56,13 @@ def expand_file(path: Path, defines: Defines, entry: str | None = None) -> Sourc
 
 
 def build_kernel(
-    source: Source, arch: str | None, ptxas: Path | None, options: Sequence[str]
+    source: Source, arches: Sequence[str], ptxas: Path | None, options: Sequence[str]
 ) -> tuple[Kernel, Binary, list[Diagnostic]]:
+    choice = parse_arches(arches)
+    if choice.every or len(choice.named) > 1:
+        raise cannot("bad-usage", "a cubin is for one architecture", help="Give --arch one, such as sm_90.")
     kernel = parse_kernel(source)
-    chosen = parse_arch(arch) if arch else default_arch(kernel, ptxas)
+    chosen = choice.named[0] if choice.named else default_arch(kernel, ptxas)
     binary, warnings = assemble_kernel(kernel, chosen, ptxas, options)
     if binary is None:
         raise cannot("ptxas-missing", "there is no ptxas to assemble with", help=INSTALL_PTXAS)

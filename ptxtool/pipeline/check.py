@@ -1,5 +1,6 @@
 """`check`: from paths to a report."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,18 +10,21 @@ from functools import partial
 from pathlib import Path
 
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity, Status, status_of
+from ptxtool.core.expressions import suggest
 from ptxtool.core.source import Source
 from ptxtool.pipeline.arches import ArchChoice, parse_arches
 from ptxtool.pipeline.config import check_rule_code
 from ptxtool.pipeline.fixing import Mend, mend, written_fix
-from ptxtool.pipeline.loading import STDIN_NAME, Defines
+from ptxtool.pipeline.loading import STDIN_NAME, Defines, has_macros
 from ptxtool.pipeline.results import Report, TargetResult
-from ptxtool.pipeline.sources import InputFile, find_files, modules_in
+from ptxtool.pipeline.sources import InputFile, contents_of, find_files, looks_like_ptx
 from ptxtool.pipeline.verdicts import Assembler, ModuleCheck, Verdict
 from ptxtool.toolchain.discovery import INSTALL_PTXAS, find_ptxas, ptxas_for
 from ptxtool.toolchain.process import CORES, stop_running_tools
 
 Progress = Callable[[str, float], None]
+
+_DECLARATION = re.compile(r"\.equ\s+(\w+)")
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ class Checker:
         self._arches: ArchChoice = parse_arches(options.arches)
         for code in options.ignore:
             check_rule_code(code, "bad-usage")
+        self._used_defines: set[str] = set()
         self._require_known(self._arches)
 
     def _require_known(self, choice: ArchChoice) -> None:
@@ -108,7 +113,8 @@ class Checker:
 
     def start(self, file: InputFile, advance: Callable[[float], None]) -> Callable[[], list[Verdict]]:
         """Sets ptxas going. The call that is returned finishes, with a verdict for each module."""
-        modules, problems = modules_in(file.source, file.settings.defines)
+        modules, problems, used = contents_of(file.source, file.settings.defines)
+        self._used_defines |= used
         checks = [ModuleCheck(module, file, self._arches, self._assembler) for module in modules]
         return lambda: [
             *(check.finish(advance) for check in checks),
@@ -116,6 +122,8 @@ class Checker:
         ]
 
     def diagnose(self, file: InputFile, text: Source) -> list[Diagnostic]:
+        if not looks_like_ptx(text):  # some other file, named by mistake, is not ours to edit
+            return []
         finish = self.start(replace(file, source=text), lambda share: None)
         return [diagnostic for verdict in finish() for diagnostic in verdict.diagnostics]
 
@@ -136,6 +144,7 @@ class Checker:
             for verdict in started.popleft()():
                 diagnostics += verdict.diagnostics
                 targets += verdict.targets
+        diagnostics += self._unused_defines(files)
         diagnostics += self._gaps(files, diagnostics, targets)
         ptxas = self._assembler.ptxas
         environment = {"ptxas": ptxas.version} if ptxas else {}
@@ -154,6 +163,18 @@ class Checker:
         arches = [str(arch) for arch in self._arches.named] or [""]
         row = TargetResult(file.source.path, None, "", status, reason=reason, diagnostics=tuple(problems))
         yield Verdict(problems, [replace(row, arch=arch) for arch in arches])
+
+    def _unused_defines(self, files: Sequence[InputFile]) -> Iterator[Diagnostic]:
+        """A misspelt -D would leave the default checked in its place."""
+        macro_sources = [file.source for file in files if has_macros(file.source)]
+        unused = [name for name in self._options.defines if name not in self._used_defines]
+        if not unused or not macro_sources or self._options.allow_empty:
+            return
+        declared = {name for source in macro_sources for name in _DECLARATION.findall(source.text)}
+        for name in unused:
+            cure = suggest(name, sorted(declared)) if declared else f"Declare it: `.equ {name}, 0`."
+            message = f"no `.equ` in these files declares `{name}`"
+            yield Diagnostic("unknown-define", message, help=cure, blocks_job=True)
 
     def _gaps(
         self, files: Sequence[InputFile], diagnostics: list[Diagnostic], targets: list[TargetResult]

@@ -94,7 +94,7 @@ def assemble_kernel(
 ) -> tuple[Binary | None, list[Diagnostic]]:
     """The cubin and its warnings; a refusal raises. There is no cubin only where there is no ptxas."""
     tool = find_ptxas(ptxas)
-    if mismatch := target_mismatch(kernel.unit, arch):
+    if mismatch := target_mismatch(kernel.unit, arch, tool):
         raise DiagnosticError(mismatch)
     assembly = assemble(kernel.source, arch, tool, options) if tool else None
     diagnostics = explain_verdict(kernel, arch, tool, assembly)

@@ -31,9 +31,9 @@ class Listing:
 
 
 def list_machine_code(
-    source: Source, arch: str | None, entry: str | None, ptxas: Path | None, options: Sequence[str]
+    source: Source, arches: Sequence[str], entry: str | None, ptxas: Path | None, options: Sequence[str]
 ) -> tuple[Report, list[Listing]]:
-    kernel, binary, warnings = build_kernel(source, arch, ptxas, [*options, "--generate-line-info"])
+    kernel, binary, warnings = build_kernel(source, arches, ptxas, [*options, "--generate-line-info"])
     functions = disassemble(binary.cubin)
     if not functions:
         raise cannot("nothing-to-check", f"{source.path} has no machine code", help="Give it an `.entry`.")

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, cannot
 from ptxtool.core.source import Source
 from ptxtool.pipeline.config import ConfigFinder, Settings
 from ptxtool.pipeline.loading import MACRO_SUFFIX, STDIN, Defines, has_macros, read_input
@@ -17,6 +18,7 @@ PTX_SUFFIXES = (".ptx", MACRO_SUFFIX)
 
 _NOT_THE_USERS = ("__pycache__", "node_modules", "site-packages")
 _FOLDER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")  # of a virtual environment, and of build output like cargo's
+_ELF_MAGIC = "\x7fELF"
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _INCLUDE = re.compile(r'^[ \t]*\.include\s+"([^"\n\0]+)"', re.MULTILINE)
 
@@ -33,6 +35,12 @@ class InputFile:
         return is_host(self.source.path)
 
 
+class Contents(NamedTuple):
+    modules: list[Source]  # plain PTX; none from a macro source that is only for including
+    problems: list[Diagnostic]
+    used_defines: set[str]
+
+
 def is_host(path: str | Path) -> bool:
     return Path(path).suffix.lower() in HOST_SUFFIXES
 
@@ -42,6 +50,8 @@ def find_files(paths: Sequence[str | Path], stdin_name: str) -> tuple[list[Input
     configs = ConfigFinder()
     found: dict[str, tuple[Path, bool]] = {}
     problems: list[Diagnostic] = []
+    if "" in paths:  # an unset shell variable, which Path would take for this folder
+        raise cannot("bad-usage", "one of the paths is empty", help="For this folder, write `.`")
     for given in map(Path, paths):
         if str(given) != STDIN and os.path.isdir(given):  # noqa: PTH112, as Path.is_dir can raise
             for path in _walk(given, configs, problems):
@@ -99,16 +109,32 @@ def _directives(source: Source, names: str = "version|entry") -> set[str]:
     return set(re.findall(rf"\.({names})\b", _COMMENT.sub(" ", source.text)))
 
 
-def modules_in(source: Source, defines: Defines) -> tuple[list[Source], list[Diagnostic]]:
-    """The plain PTX that a file amounts to. A macro source that is only for including gives none."""
+def contents_of(source: Source, defines: Defines) -> Contents:
+    """Defines that the file has no use for are no error here, since other files may take them."""
     try:
         if is_host(source.path):
-            return extract(source, defines)
+            return Contents(*extract(source, defines), {name for name in defines if name in source.text})
         if not has_macros(source):
-            return [source], []
+            _require_text(source)
+            return Contents([source], [], set())
         if not _directives(source, "version|entry|include"):
-            return [], []
-        expanded = expand(source, defines).source
+            return Contents([], [], set())
+        expanded = expand(source, defines, allow_unused_defines=True)
     except DiagnosticError as error:
-        return [], list(error.diagnostics)
-    return ([expanded] if _directives(expanded) else []), []
+        return Contents([], list(error.diagnostics), set(defines))
+    modules = [expanded.source] if _directives(expanded.source) else []
+    return Contents(modules, [], set(defines).difference(expanded.unused_defines))
+
+
+def _require_text(source: Source) -> None:
+    """Two slips that would give pages of nonsense, and that `--fix` must not set about mending."""
+    if source.text.startswith(_ELF_MAGIC):
+        cure = "Name the PTX that it was made from; `cuobjdump --dump-ptx` extracts any that it embeds."
+        raise cannot("not-ptx", f"{source.path} is a compiled binary, not PTX", help=cure)
+    if Path(source.path).suffix.lower() in (".yaml", ".yml"):
+        cure = "Name its kernel, or use `ptxtool run` on the spec."
+        raise cannot("not-ptx", f"{source.path} is a spec, not PTX", help=cure)
+
+
+def looks_like_ptx(source: Source) -> bool:
+    return is_host(source.path) or bool(_directives(source, "version|target|entry|func|include"))

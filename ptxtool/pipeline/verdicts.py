@@ -13,13 +13,14 @@ from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note, Severity
 from ptxtool.core.source import Source
 from ptxtool.core.targets import Arch
 from ptxtool.ir.model import Routine
-from ptxtool.pipeline.arches import ArchChoice, arches_for, peek_target, target_mismatch
+from ptxtool.pipeline.arches import ArchChoice, arches_for, known_target, peek_target, target_mismatch
 from ptxtool.pipeline.fixing import written_fix
 from ptxtool.pipeline.loading import Kernel, explain_verdict, lint_context, parse_kernel
 from ptxtool.pipeline.results import TargetResult
 from ptxtool.pipeline.sources import InputFile
 from ptxtool.toolchain.binary import Binary, Resources
 from ptxtool.toolchain.discovery import Ptxas
+from ptxtool.toolchain.driver import driver_ptx_version
 from ptxtool.toolchain.occupancy import occupancy
 from ptxtool.toolchain.ptxas import Assembly, assemble
 
@@ -55,9 +56,10 @@ class ModuleCheck:
         kernel = parse_kernel(self._source)
         unit, ptxas = kernel.unit, self._assembler.ptxas
         arches: Sequence[Arch | None] = self._start(unit.target) or [None]
-        ruled_out = [a for a in arches if a and not self._must_assemble and target_mismatch(unit, a)]
+        ruled_out = [a for a in arches if a and not self._must_assemble and target_mismatch(unit, a, ptxas)]
         live = [arch for arch in arches if arch not in ruled_out]
-        advice = lint.run_rules(unit, lint_context(None, ptxas)) if live else []
+        context = replace(lint_context(None, ptxas), driver_version=driver_ptx_version())
+        advice = lint.run_rules(unit, context) if live else []
         outcomes = {}
         for done, arch in enumerate(live):
             progress(done / len(live))
@@ -80,6 +82,7 @@ class ModuleCheck:
 
     def _start(self, target: Arch | None) -> list[Arch]:
         ptxas = self._assembler.ptxas
+        target = known_target(target, ptxas)
         arches = arches_for(target, self._asked or self._settings.arch, ptxas)
         allowed = [arch for arch in arches if target is None or target.assembles_for(arch)]
         if not allowed and not self._asked:  # a project's defaults must not leave a file unchecked
@@ -94,7 +97,7 @@ class ModuleCheck:
 
     def _outcome(self, kernel: Kernel, arch: Arch | None) -> tuple[Binary | None, list[Diagnostic]]:
         ptxas = self._assembler.ptxas
-        if arch and (mismatch := target_mismatch(kernel.unit, arch)):
+        if arch and (mismatch := target_mismatch(kernel.unit, arch, ptxas)):
             return None, [mismatch, *explain_verdict(kernel, None, ptxas, None)]
         if ptxas is None or arch is None:
             return None, explain_verdict(kernel, arch, ptxas, None)

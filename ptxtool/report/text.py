@@ -1,5 +1,6 @@
 """The report that people read: diagnostics, then tables, then one line of verdict."""
 
+import errno
 import os
 import shutil
 from collections import Counter
@@ -26,7 +27,8 @@ Section = Callable[[Console], None]  # what a command adds to the report, above 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # rich would exit 1, which here means that the kernel is at fault
+        # rich would exit 1, which here means that the kernel is at fault.
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
 
 
 def make_console(stream: IO[str]) -> Console:

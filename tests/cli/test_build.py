@@ -20,6 +20,18 @@ def test_a_refused_build_leaves_the_old_cubin(cli, kernel_file, write):
     assert "k.ptx:7:5" in result.err
 
 
+def test_a_second_architecture_is_refused(cli, kernel_file):
+    result = cli("build", kernel_file("ret;"), "--arch", "sm_80", "--arch", "sm_90", "--format", "json")
+    assert result.codes == ["bad-usage"]
+
+
+def test_a_projects_defines_apply_where_they_are_declared(cli, kernel_file, write):
+    write("pyproject.toml", "[tool.ptxtool]\ndefines = { N = 2, OTHER = 1 }")
+    path = kernel_file(MACROS, name="k.ptxm", prelude=".equ N, 1")
+    assert cli("expand", path).out.count("mov") == 2
+    assert "unknown-define" in cli("expand", path, "-D", "M=1").err
+
+
 def test_expand_gives_what_stock_ptxas_takes(cli, kernel_file, tmp_path):
     path, plain = kernel_file(MACROS, name="k.ptxm", prelude=".equ N, 1"), tmp_path / "plain.ptx"
     printed = cli("expand", path, "-D", "N=3").out

@@ -113,6 +113,28 @@ def test_defines_reach_the_macro_layer(checked, kernel_file):
     assert rows(checked(path, "-D", "BYTES=1<<13"), "shared_bytes") == [(8192,)]
 
 
+def test_a_define_needs_only_one_file_that_declares_it(checked, kernel_file, tmp_path):
+    kernel_file("ret;", name="a.ptxm", prelude=".equ DIM, 1")
+    kernel_file("ret;", name="b.ptxm")
+    assert checked(tmp_path, "-D", "DIM=2").code == 0
+    misspelt = checked(tmp_path, "-D", "DIMM=2")
+    assert (misspelt.code, misspelt.codes) == (2, ["unknown-define"])
+    assert "DIM" in misspelt.diagnostics[0]["help"]
+
+
+def test_a_target_that_does_not_exist_fails_even_in_a_folder(checked, kernel_file, tmp_path):
+    kernel_file("ret;", target="sm_999")
+    for flags in ((), ("--arch", "sm_90"), ("--arch", "all")):
+        result = checked(tmp_path, *flags)
+        assert (result.code, [d["line"] for d in result.diagnostics]) == (1, [2])
+
+
+@pytest.mark.parametrize("arguments", [[""], ["k.ptx", "--arch", ""]])
+def test_an_unset_shell_variable_is_refused(arguments, checked, kernel_file, monkeypatch):
+    monkeypatch.chdir(kernel_file("ret;").parent)
+    assert checked(*arguments).code == 2
+
+
 def test_without_ptxas_the_report_says_what_was_not_checked(checked, kernel_file, no_ptxas):
     path = kernel_file("ret;")
     result = checked(path)

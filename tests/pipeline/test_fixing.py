@@ -77,6 +77,13 @@ def test_a_macro_source_is_mended_where_it_was_written(cli, write):
     assert path.read_text() == text
 
 
+@pytest.mark.parametrize("content", [b"\x7fELF\0\0.version 8.0\n\xff", "Dear \u2014 reader\0".encode()])
+def test_a_file_that_is_not_ptx_is_never_edited(content, cli, write):
+    path = write("other", content)
+    assert cli("check", path, "--fix").code != 0
+    assert path.read_bytes() == content
+
+
 def test_fix_goes_through_a_link_and_keeps_the_mode(cli, write, tmp_path):
     path = write("real.ptx", BROKEN.encode())
     path.chmod(0o640)
