@@ -9,6 +9,7 @@ import pytest
 
 import ptxtool
 from ptxtool import lint
+from ptxtool.pipeline import verdicts
 from ptxtool.pipeline.explain import PAGES, known_codes, page_for
 
 SOURCES = [ast.parse(path.read_text()) for path in Path(ptxtool.__file__).parent.rglob("*.py")]
@@ -53,14 +54,18 @@ def emitted_codes():
 
 def examples_of(code, heading):
     section = re.search(
-        rf"^## {heading}\n(.*?)(?=^## |\Z)", page_for(code).markdown, re.DOTALL | re.MULTILINE
+        rf"^## {heading}\b[^\n]*\n(.*?)(?=^## |\Z)", page_for(code).markdown, re.DOTALL | re.MULTILINE
     )
     return re.findall(r"^```(\w+)\n(.*?)^```", section[1], re.DOTALL | re.MULTILINE) if section else []
 
 
-def run_example(blocks, cli, write, monkeypatch):
+def run_example(code, heading, cli, write, monkeypatch):
     """A `sh` block is the command; without one, `run` where there is a spec, and else `check`."""
-    paths = [write(FILE_OF_BLOCK[kind], text.encode()) for kind, text in blocks if kind != "sh"]
+    driver = (8, 4) if code == "newer-than-driver" else None  # as that page supposes, whatever is installed
+    monkeypatch.setattr(verdicts, "driver_ptx_version", lambda: driver)
+    blocks = examples_of(code, heading)
+    encoding = "utf-16" if (code, heading) == ("utf-16", "Bad") else "utf-8"
+    paths = [write(FILE_OF_BLOCK[kind], text.encode(encoding)) for kind, text in blocks if kind != "sh"]
     monkeypatch.chdir(paths[0].parent)
     names = [path.name for path in paths if path.suffix != ".toml"]
     command = ["run", "spec.yaml", "--backend", "cpu"] if "spec.yaml" in names else ["check", *names]
@@ -68,9 +73,7 @@ def run_example(blocks, cli, write, monkeypatch):
     return cli(*command, "--format", "json")
 
 
-# The lint tests run these, with the older driver or other setting that each one needs.
-NEED_A_SETTING = {rule.code for rule in lint.rules().values() if rule.setting}
-WITH_EXAMPLES = [code for code in known_codes() if examples_of(code, "Bad") and code not in NEED_A_SETTING]
+WITH_EXAMPLES = [code for code in known_codes() if examples_of(code, "Bad")]
 
 
 def test_every_code_in_the_source_has_a_page():
@@ -95,11 +98,11 @@ def test_every_page_has_a_title_an_explanation_and_examples_in_pairs():
 
 @pytest.mark.parametrize("code", WITH_EXAMPLES)
 def test_the_bad_example_gives_the_code(code, cli, write, monkeypatch):
-    assert code in run_example(examples_of(code, "Bad"), cli, write, monkeypatch).codes
+    assert code in run_example(code, "Bad", cli, write, monkeypatch).codes
 
 
 @pytest.mark.parametrize("code", WITH_EXAMPLES)
 def test_the_good_example_passes(code, cli, write, monkeypatch):
-    result = run_example(examples_of(code, "Good"), cli, write, monkeypatch)
+    result = run_example(code, "Good", cli, write, monkeypatch)
     assert [d for d in result.diagnostics if d["severity"] != "note" or d["code"] == code] == []
     assert result.code == 0

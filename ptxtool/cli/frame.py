@@ -38,6 +38,7 @@ def main() -> NoReturn:
         status = PIPE_CLOSED if isinstance(error, BrokenPipeError) else 2
         if status != PIPE_CLOSED:
             print(f"error: cannot write the report: {error.strerror}", file=sys.stderr)
+    gc.freeze()  # spares the interpreter a last walk of every syntax tree
     sys.exit(status)
 
 
