@@ -12,7 +12,7 @@ from ptxtool.backends.gpu.card import find_card, primary_context
 from ptxtool.backends.gpu.driver import DriverError, bindings, call
 from ptxtool.backends.gpu.faults import explain
 from ptxtool.backends.gpu.kernels import Call, Entry, PackedCall, find_entry, load_module
-from ptxtool.backends.gpu.limits import check_launch
+from ptxtool.backends.limits import check_launch
 from ptxtool.core.diagnostics import DiagnosticError, cannot
 from ptxtool.launch import Launch, Program
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from ptxtool.backends.gpu.arguments import pack
 from ptxtool.backends.gpu.kernels import Call, Entry
-from ptxtool.backends.gpu.limits import check_launch
 from ptxtool.backends.gpu.memory import Memory
 from ptxtool.backends.gpu.peers import DeviceArray
 from ptxtool.backends.gpu.service import Copy, Service, Step
 from ptxtool.backends.gpu.worker import Worker
+from ptxtool.backends.limits import check_launch
 from ptxtool.core.diagnostics import Diagnostic, cannot
 from ptxtool.launch import Array, Buffer, Job, Launch, Program, Role, TensorMap
 

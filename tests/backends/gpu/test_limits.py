@@ -4,7 +4,7 @@ import pytest
 
 from ptxtool.backends.gpu.card import Card
 from ptxtool.backends.gpu.kernels import Entry
-from ptxtool.backends.gpu.limits import check_launch
+from ptxtool.backends.limits import check_launch
 from ptxtool.core.diagnostics import DiagnosticError
 from ptxtool.core.targets import Arch
 from ptxtool.launch import Launch

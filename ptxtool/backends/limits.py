@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from ptxtool.backends.gpu.card import Card
-from ptxtool.backends.gpu.kernels import Entry
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.launch import Launch
 
@@ -14,6 +12,30 @@ MAX_CLUSTER_BLOCKS = 16
 FIRST_CHIP_WITH_CLUSTERS = 90
 
 Directives = Mapping[str, tuple[int, ...]]
+
+
+class Card(Protocol):
+    """A GPU, or the emulator's idea of one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def chip(self) -> int: ...
+    @property
+    def max_grid(self) -> tuple[int, ...]: ...
+    @property
+    def max_block(self) -> tuple[int, ...]: ...
+    @property
+    def max_shared_bytes(self) -> int: ...
+
+
+class Entry(Protocol):
+    @property
+    def max_threads(self) -> int: ...
+    @property
+    def registers(self) -> int: ...
+    @property
+    def static_shared_bytes(self) -> int: ...
 
 
 class _Excess(NamedTuple):
