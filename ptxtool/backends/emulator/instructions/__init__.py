@@ -1,0 +1,1 @@
+"""Decoders: each turns one family of instructions into steps."""

@@ -1,0 +1,149 @@
+"""`cp.async`, and the stores that complete on another block's mbarrier."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ptxtool.backends.emulator.code import Action
+from ptxtool.backends.emulator.instructions import loads
+from ptxtool.backends.emulator.instructions.mbarriers import BarrierOperand
+from ptxtool.backends.emulator.memory import transfer
+from ptxtool.backends.emulator.memory.access import Pointers, Site
+from ptxtool.backends.emulator.memory.regions import UNITS
+from ptxtool.backends.emulator.operands import Address, Operands
+from ptxtool.backends.emulator.registers import Registers
+from ptxtool.backends.emulator.semantics import Unsupported, storage
+from ptxtool.backends.emulator.unset import Unset
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
+from ptxtool.ir.model import Register
+from ptxtool.launch import Array
+
+
+def copy(operands: Operands) -> Action:
+    op, width = operands.op, operands.integer(2)
+    reading = Site(op, "global", width, is_async=True)
+    writing = Site(op, "shared", width, "writes", in_cluster=False, is_async=True)
+    target, source = operands.address(operands[0]), operands.address(operands[1])
+    extra = op.operands[3 : len(operands) - operands.has("L2::cache_hint")]
+    ignores = bool(extra) and isinstance(extra[0], Register) and extra[0].bits == 1
+    limit = operands.source(extra[0], "pred" if ignores else "u32") if extra else None
+
+    def step(regs: Registers) -> None:
+        wave = regs.wave
+        sizes = None if limit is None else regs.require(limit, op, "is a byte count")
+        sizes = ~sizes * width if ignores and sizes is not None else sizes
+        if sizes is None or not np.count_nonzero(sizes != width):
+            loaded = transfer.load(wave, wave.memory.resolve(reading, regs, source))
+        else:
+            loaded = _load_partly(regs, reading, source, regs.lanes.full(sizes))
+        accesses = wave.memory.resolve(writing, regs, target)
+        transfer.store(wave, accesses, *loaded)
+        for access in accesses:
+            wave.copies.add(access)
+
+    return Action(step)
+
+
+def _load_partly(regs: Registers, site: Site, source: Address, sizes: Array) -> transfer.Loaded:
+    """The first `sizes` bytes for each lane, and then zeros. A lane that reads none may have any address."""
+    wave, lanes, width = regs.wave, regs.lanes, site.width
+    if sizes.max() > width:
+        message = (
+            f"{wave.name_thread(lanes.ids[sizes.argmax()])} asks for {sizes.max()} B in a copy of {width}"
+        )
+        raise DiagnosticError(
+            Diagnostic("invalid-operand", message, site.op.span, f"Clamp src-size to {width}.")
+        )
+    units, unset = np.zeros(lanes.count, UNITS[width]), None
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        chosen = np.flatnonzero(sizes == size)
+        part = regs.child(chosen)
+        if size == width:
+            values, doubt = transfer.load(wave, wave.memory.resolve(site, part, source))
+        else:
+            starts = part.lanes.full(part.require(source.base, site.op, "is used as an address"))
+            addresses = (starts[:, None] + np.arange(size, dtype=starts.dtype)).reshape(-1)
+            accesses = wave.memory.locate(
+                replace(site, width=1),
+                Pointers(addresses, part.lanes.with_ids(part.lanes.ids.repeat(size))),
+                source.offset,
+            )
+            for access in accesses:
+                wave.memory.check_alignment(
+                    site,
+                    access.region,
+                    access.lanes.take(slice(None, None, size)),
+                    access.positions[::size] - access.region.lead,
+                    width,
+                )
+            values, doubt = transfer.load(wave, accesses)
+            doubt = doubt and Unset(doubt.bits, doubt.origin[::size])
+        transfer.as_bytes(units)[chosen, :size] = values.view(np.uint8).reshape(-1, size)
+        if doubt is not None:
+            unset = unset or Unset(np.zeros_like(units), np.zeros(lanes.count, np.int64))
+            transfer.as_bytes(unset.bits)[chosen, :size] = doubt.bits.view(np.uint8).reshape(-1, size)
+            unset.origin[chosen] = doubt.origin
+    return units, unset
+
+
+def commit(operands: Operands) -> Action:
+    return Action(lambda regs: regs.wave.copies.commit(regs.lanes))
+
+
+def wait_group(operands: Operands) -> Action:
+    left = operands.integer(0)
+    return Action(lambda regs: regs.wave.copies.wait(regs.lanes, left))
+
+
+def wait_all(operands: Operands) -> Action:
+    def step(regs: Registers) -> None:
+        regs.wave.copies.commit(regs.lanes)
+        regs.wave.copies.wait(regs.lanes, 0)
+
+    return Action(step)
+
+
+def arrive_when_done(operands: Operands) -> Action:
+    op, operand, adds_itself = operands.op, BarrierOperand(operands, operands[0]), not operands.has("noinc")
+
+    def step(regs: Registers) -> None:
+        for barrier, _, lanes in operand.barriers(regs):
+            regs.wave.copies.hand_over(lanes, barrier.engine)
+            barrier.pending += adds_itself * lanes.count
+            barrier.count_later(partial(barrier.arrive, op, int(lanes.ids[0]), lanes.count))
+
+    return Action(step)
+
+
+def store_async(operands: Operands) -> Action:
+    """`st.async` and `red.async`."""
+    if len(operands) != 3:
+        raise Unsupported("the form without an mbarrier")
+    op, reduces = operands.op, operands.op.opcode == "red"
+    width = storage(operands.type).itemsize * operands.vector
+    site = replace(
+        loads.site_of(operands, width, "updates" if reduces else "writes"), is_async=True, in_cluster=True
+    )
+    address, source = operands.address(operands[0]), loads.units_of(operands, operands[1], operands.type)
+    operand, updates = (
+        BarrierOperand(operands, operands[2]),
+        loads.updates_for(op.modifiers) if reduces else None,
+    )
+
+    def step(regs: Registers) -> None:
+        for barrier, index, lanes in operand.barriers(regs):
+            part = regs.child(np.arange(regs.lanes.count)[index])
+            value = source(part)
+            for access in regs.wave.memory.resolve(site, part, address):
+                access.engine = barrier.engine
+                if updates is None:
+                    transfer.store(regs.wave, [access], *value)
+                else:
+                    loads.apply_update(part, access, updates, [loads.picked(access, value)])
+            regs.wave.clocks.publish(lanes.ids, barrier.gathered)
+            barrier.count_later(partial(barrier.expect, op, int(lanes.ids[0]), -width * lanes.count))
+
+    return Action(step)

@@ -1,0 +1,16 @@
+"""The emulated device's sizes, and the emulator's own budgets."""
+
+# Few, so that a persistent kernel loops over its tiles even in a small case.
+SM_COUNT = 4
+MAX_SHARED_BYTES = 227 << 10
+MAX_CLUSTER_BLOCKS = 16
+REGISTERS_PER_BLOCK = 65536
+# What an H100 holds at once. Blocks that wait on one another get this much room, and no more.
+MAX_RESIDENT_THREADS = 132 * 2048
+MAX_RESIDENT_BLOCKS = 132 * 32
+MAX_CALL_DEPTH = 1024
+
+WAVE_THREADS = 32768  # enough to hide the interpreter, and few enough for the cache
+WAVE_BYTES = 192 << 20
+READ_LOG_ENTRIES = 8 << 20  # for each variable; older reads are forgotten
+STALL_SECONDS = 20.0  # of processor time with no headway

@@ -1,0 +1,1 @@
+"""State spaces: where each variable lies, and checked access to it."""

@@ -1,0 +1,1 @@
+"""Which accesses are ordered, and the reports for those that are not."""

@@ -1,0 +1,104 @@
+"""The wording of races, and of accesses to bytes that are in flight."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ptxtool.backends.emulator.grid import AGENT_BITS, WARP
+from ptxtool.backends.emulator.memory.access import Access, Site
+from ptxtool.backends.emulator.races.leases import Lease
+from ptxtool.backends.emulator.races.stamps import AGENT_MASK, BY_ENGINE, FOREVER
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
+
+if TYPE_CHECKING:
+    from ptxtool.backends.emulator.wave import Wave
+
+_PAST = {"reads": "read", "writes": "wrote", "updates": "updated"}
+
+
+def _deed(wave: Wave, access: Access, lane: int) -> str:
+    place = access.region.name_position(int(access.positions[lane]))
+    return f"{wave.name_thread(access.lanes.ids[lane])} {access.site.verb} {place}"
+
+
+def _name(site: Site) -> str:
+    words = site.op.node.mnemonic.text.split(".")
+    kept = ("reduce", "async", "bulk", "tensor", "mma_async")
+    return ".".join([words[0], *(word for word in words[1:] if word in kept)])
+
+
+def _wait_for(site: Site) -> str:
+    if site.op.opcode == "wgmma":
+        return "`wgmma.commit_group` and `wgmma.wait_group`"
+    if "bulk_group" in site.op.modifiers:
+        return (
+            f"`cp.async.bulk.commit_group` and `cp.async.bulk.wait_group{'.read' * (site.verb == 'reads')}`"
+        )
+    if any(modifier.startswith("mbarrier::") for modifier in site.op.modifiers):
+        return "a wait on its mbarrier, for the right phase and with all its bytes in `expect_tx`"
+    return (
+        "`cp.async.wait_all`, or `cp.async.commit_group` and `cp.async.wait_group` with a count small enough"
+    )
+
+
+def _cure(first: Site, second: Site, apart: int, space: str) -> str:
+    if first.is_strong and second.is_strong:
+        return "They are in different blocks, so both need the scope `.gpu`, not `.cta`."
+    if apart < WARP:
+        return (
+            "The lanes of a warp are not ordered either: put `bar.warp.sync` or `bar.sync` between the two."
+        )
+    if apart < 1 << AGENT_BITS:
+        return (
+            "Put a barrier (`bar.sync`, or an mbarrier) between the two, or give each thread its own bytes."
+        )
+    if space == "shared":
+        return "Put `barrier.cluster.arrive` and `barrier.cluster.wait`, or an mbarrier, between the two."
+    return (
+        "Blocks are not ordered: give each its own bytes, use atomics, or pass the data on with a flag that is "
+        "written by `st.release.gpu` and read by `ld.acquire.gpu`."
+    )
+
+
+def race(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
+    site, other, agent = access.site, wave.run.timeline.site_of(stamp), stamp & AGENT_MASK
+    line, deed = other.op.span.line, _deed(wave, access, lane)
+    if stamp >= BY_ENGINE:
+        message = f"{deed} while the `{_name(other)}` of line {line} may still be writing it"
+        cure = f"First finish the copy with {_wait_for(other)}. Other threads need a barrier after the wait."
+        note = Note("the copy starts here", other.op.span)
+        return DiagnosticError(Diagnostic("async-in-flight", message, site.op.span, cure, notes=(note,)))
+    who, apart = wave.grid.name_agent(agent), agent ^ int(access.lanes.agent[lane])
+    where = "in the same instruction" if other.op is site.op else f"at line {line}"
+    message = f"{deed}, which {who} {_PAST[other.verb]} {where}, with nothing to order them"
+    notes = () if other.op is site.op else (Note(f"{who} {_PAST[other.verb]} it here", other.op.span),)
+    cure = _cure(other, site, apart, access.region.space)
+    if other.is_async and other.verb == "writes":
+        cure = f"A wait finishes only a thread's own copies, so a barrier must follow it. {cure}"
+    return DiagnosticError(
+        Diagnostic(f"{access.region.space}-race", message, site.op.span, cure, notes=notes)
+    )
+
+
+def broken_lease(wave: Wave, access: Access, lane: int, lease: Lease) -> DiagnosticError:
+    other, reader = lease.access.site, wave.name_thread(lease.completion.first)
+    message = f"{_deed(wave, access, lane)} while the `{_name(other)}` of line {other.op.span.line} may still be reading it"
+    cure = f"First finish it with {_wait_for(other)}."
+    if lease.completion.time != FOREVER:
+        cure = f"Its readers did wait with {_wait_for(other)}, but nothing tells the writer: arrive at a barrier "
+        cure += "after that wait, and have the writer wait on the barrier."
+    note = Note(f"started here, by {reader}", other.op.span)
+    return DiagnosticError(Diagnostic("async-in-flight", message, access.site.op.span, cure, notes=(note,)))
+
+
+def missing_proxy_fence(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
+    other, who = wave.run.timeline.site_of(stamp), wave.grid.name_agent(stamp & AGENT_MASK)
+    message = (
+        f"{_deed(wave, access, lane)} through the async proxy, but {who} wrote it with `{other.op.opcode}` "
+        f"at line {other.op.span.line} and no proxy fence followed"
+    )
+    cure = "Have each writer execute `fence.proxy.async` after its write, before the barrier."
+    note = Note(f"{who} wrote it here", other.op.span)
+    return DiagnosticError(
+        Diagnostic("missing-proxy-fence", message, access.site.op.span, cure, notes=(note,))
+    )

@@ -1,0 +1,162 @@
+"""Runs a wave: the threads at the lowest line first, so that those that diverged meet again."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ptxtool.backends.emulator.code import Block, Frame, Gathering
+from ptxtool.backends.emulator.hangs import Group, Watchdog
+from ptxtool.backends.emulator.registers import Registers
+from ptxtool.launch import Array
+
+if TYPE_CHECKING:
+    from ptxtool.backends.emulator.wave import Wave
+
+Place = tuple[tuple[int, ...], int]  # the blocks of the calls so far and of now; the frame
+
+
+class Scheduler:
+    def __init__(self, wave: Wave) -> None:
+        self.wave = wave
+        self.runnable: dict[Place, Group] = {}
+        self.waiting: dict[Place, Group] = {}  # at a gate
+        self.yielded: dict[Place, Group] = {}  # in a loop that may be waiting for others
+        self.watchdog = Watchdog(wave)
+
+    def run(self) -> None:
+        code = self.wave.kernel.code(self.wave.kernel.entry)
+        self.resume(Registers(self.wave, Frame(code), self.wave.everyone), code.blocks[0])
+        while self.runnable or self._wake():
+            self._advance(*self.runnable.pop(min(self.runnable)))
+
+    def resume(self, regs: Registers, block: Block) -> None:
+        _add(self.runnable, regs, block)
+
+    def _advance(self, regs: Registers, block: Block, is_forced: bool = False) -> None:
+        """Runs some threads until they wait, part, leave, or come to where others are."""
+        wave, runnable, watchdog = self.wave, self.runnable, self.watchdog
+        while True:
+            if block.gate is not None and not is_forced and block.gate.ready(regs) is not True:
+                self._wait(regs, block)
+                return
+            is_forced = False
+            if wave.products.in_flight:
+                wave.products.check(regs, block)
+            if block.has_effects and watchdog.awaited:
+                watchdog.note_work(regs, block)
+            for step in block.steps:
+                step(regs)
+            if block.jump is not None:
+                block.jump(self, regs, block)
+                return
+            following = self._branch(regs, block) if len(block.successors) > 1 else block.successors[0]
+            if following is None:
+                return
+            if following.index <= block.index and watchdog.should_yield(regs, block, following):
+                _add(self.yielded, regs, following)
+                return
+            block = following
+            if runnable and _place(regs, block) >= min(runnable):
+                self.resume(regs, block)
+                return
+
+    def _branch(self, regs: Registers, block: Block) -> Block | None:
+        """Where the lanes go, or None if they have parted."""
+        op = block.op
+        assert op is not None and op.guard is not None
+        flags = regs.require(op.guard, op, "decides a branch")
+        if_true, if_false = block.successors
+        if op.guard_negated != (block.skip is not None):
+            if_true, if_false = if_false, if_true
+        count = np.count_nonzero(flags)
+        if count == len(flags):
+            return if_true
+        if not count:
+            return if_false
+        self.scatter(regs, block, [(flags, if_true), (~flags, if_false)])
+        return None
+
+    def scatter(self, regs: Registers, block: Block, ways: list[tuple[Array, Block]]) -> None:
+        for part, following in [(regs.part(chosen) if len(ways) > 1 else regs, to) for chosen, to in ways]:
+            yields = following.index <= block.index and self.watchdog.should_yield(part, block, following)
+            _add(self.yielded if yields else self.runnable, part, following)
+
+    def _wait(self, regs: Registers, block: Block) -> None:
+        assert block.gate is not None
+        place = _place(regs, block)
+        if place in self.waiting:
+            regs = regs.joined(self.waiting.pop(place).regs, block.live)
+            if block.gate.ready(regs) is True:
+                self.resume(regs, block)
+                return
+        self.waiting[place] = Group(regs, block)
+        if isinstance(block.gate, Gathering):
+            self.watchdog.note_gathering(regs, block, block.gate)
+
+    def _wake(self) -> bool:
+        """Finds something to run, trying first what keeps threads together. False once all have exited."""
+        while not self.runnable and (self.waiting or self.yielded):
+            if not (self._open_gates() or self._meet_across_lines()):
+                self._retry()
+        return bool(self.runnable)
+
+    def _open_gates(self) -> bool:
+        self.watchdog.check_gatherings(self.waiting.values())
+        partly = []
+        for place, (regs, block) in list(self.waiting.items()):
+            assert block.gate is not None
+            ready = block.gate.ready(regs)
+            if ready is True:
+                self.resume(*self.waiting.pop(place))
+            elif ready is not False:
+                partly.append((place, ready))
+        for place, ready in [] if self.runnable else partly:
+            self._release(place, ready, self.waiting[place].block)
+        return bool(self.runnable)
+
+    def _release(self, place: Place, chosen: Array, following: Block) -> None:
+        regs, block = self.waiting.pop(place)
+        if not chosen.all():
+            self.waiting[place] = Group(regs.part(~chosen), block)
+            regs = regs.part(chosen)
+        self.resume(regs, following)
+
+    def _meet_across_lines(self) -> bool:
+        gates = {p: g.block.gate for p, g in self.waiting.items() if isinstance(g.block.gate, Gathering)}
+        for gate in gates.values():
+            alike = [place for place, other in gates.items() if other.op.modifiers == gate.op.modifiers]
+            met = gate.meet([(gates[p], self.waiting[p].regs) for p in alike]) if len(alike) > 1 else None
+            for place, chosen in zip(alike, met or (), strict=False):
+                if chosen.any():
+                    self._release(place, chosen, self.waiting[place].block.successors[0])
+            if met:
+                return True
+        return False
+
+    def _retry(self) -> None:
+        """No gate will open by itself: loops poll again, and waits that can fail do."""
+        impatient = [
+            place for place, (_, block) in self.waiting.items() if block.gate and block.gate.gives_up
+        ]
+        self.watchdog.note_idle_round(
+            list(self.waiting.values()), list(self.yielded.values()), bool(impatient)
+        )
+        yielded, self.yielded = self.yielded, {}
+        for group in yielded.values():
+            self.resume(*group)
+        if not yielded or self.watchdog.is_idle:
+            for group in [self.waiting.pop(place) for place in impatient]:
+                self._advance(*group, is_forced=True)
+
+
+def _place(regs: Registers, block: Block) -> Place:
+    return (*regs.frame.path, block.index), regs.frame.serial
+
+
+def _add(groups: dict[Place, Group], regs: Registers, block: Block) -> None:
+    place = _place(regs, block)
+    if place in groups:
+        regs = regs.joined(groups[place].regs, block.live)
+    groups[place] = Group(regs, block)

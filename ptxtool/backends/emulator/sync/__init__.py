@@ -1,0 +1,1 @@
+"""What threads wait on: barriers, mbarriers and asynchronous work."""
