@@ -35,7 +35,7 @@ def pytest_addoption(parser):
 
 def pytest_sessionstart(session):
     if session.config.getoption("--require-gpu") and (reason := _why_no_gpu()):
-        raise pytest.UsageError(f"--require-gpu, but there is no usable GPU: {reason}")
+        raise pytest.UsageError(f"--require-gpu: {reason}")
 
 
 def pytest_runtest_setup(item):

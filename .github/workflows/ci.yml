@@ -27,6 +27,8 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: .ci/run
+      - run: make check
+        if: ${{ !cancelled() }}
 
   kernels:
     runs-on: ubuntu-latest
