@@ -25,6 +25,7 @@ _CURES = {
     "could not find expected ':'": "Write `key: value`, with a space after the colon.",
     "expected ',' or": "Close each bracket, and put a comma between items.",
     "expected <block end>": "Line up keys that belong together. Quote an expression that starts with `[`.",
+    "character '`'": "Remove the Markdown fence that was pasted with the YAML.",
     "unknown escape": "Use single quotes, in which a backslash is plain.",
     "end of stream": "Close the quote or bracket that opens here.",
 }

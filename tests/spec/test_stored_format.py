@@ -1,0 +1,51 @@
+"""A spec written for the first release keeps its meaning, and the schema describes it."""
+
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from ptxtool.spec.model import json_schema
+from tests.spec.bench import prepare
+
+STORED = Path(__file__).parent / "version_1" / "every_key.yaml"
+
+
+def test_the_stored_spec_runs(cli):
+    ran = cli("run", STORED, "--backend", "cpu", "--format", "json")
+    assert (ran.code, ran.codes) == (0, [])
+    assert [(r["shape"], r["variant"], r["status"]) for r in ran.json["results"]] == [
+        ("sweep:n=2", "formulas", "passed"),
+        ("sweep:n=65", "narrow", "passed"),
+        ("sweep:n=65", "formulas", "passed"),
+        ("one", "narrow", "passed"),
+        ("large", "narrow", "skipped"),
+        ("large", "formulas", "skipped"),
+    ]
+
+
+def test_a_seed_keeps_giving_the_same_inputs():
+    case = prepare(STORED, {"n": 3})
+    assert case.job.buffers["x"].data.tolist() == pytest.approx([-0.7351913, -1.0818048, -0.238061])
+    assert case.job.buffers["made"].data.tolist() == [2, 4, 6]
+
+
+def test_the_stored_spec_and_the_manual_have_every_key():
+    schema = json_schema()
+    keys = {key for section in (schema, *schema["$defs"].values()) for key in section["properties"]}
+    assert keys - set(re.findall(r"(\w+):", STORED.read_text())) == set()
+    manual = (Path(__file__).parents[2] / "docs" / "specs.md").read_text()
+    assert keys - set(re.findall(r"(\w+)[:`]", manual)) == set()
+
+
+def test_the_schema_takes_the_stored_spec_and_no_misspelt_key(cli):
+    schema = cli("schema").json
+    jsonschema.Draft202012Validator.check_schema(schema)
+    validator = jsonschema.Draft202012Validator(schema)
+    text = STORED.read_text().replace("cdiv(n, threads)", "1")  # stock YAML would split it at the comma
+    validator.validate(yaml.safe_load(text))
+    validator.validate({"params": {"x": {"dtype": "f32", "shape": ["n"]}}})
+    for old, new in (("role: out", "rol: out"), ("role: out", "role: outt"), ("swizzle", "swizle")):
+        assert not validator.is_valid(yaml.safe_load(text.replace(old, new)))
