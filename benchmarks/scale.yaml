@@ -1,6 +1,7 @@
 ptx: scale.ptx
-grid: cdiv(n, 256)
-block: 256
+values: {threads: 256}
+grid: cdiv(n, threads)
+block: threads
 params:
   x: {dtype: f32, shape: [4 * n]}
   out: {dtype: f32, shape: [4 * n], role: out}

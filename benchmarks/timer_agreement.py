@@ -34,7 +34,7 @@ def ptxtool_us(backend: GpuBackend, program: Program, vectors: int, launches: in
     return measure(backend.sampler(Job(buffers, (launch,) * launches))).median_us
 
 
-def profiler_us(entry: int, filler: torch.Tensor, vectors: int, launches: int) -> float:
+def profiler_us(uuid: str, entry: int, filler: torch.Tensor, vectors: int, launches: int) -> float:
     x = torch.randn(4 * vectors, device="cuda")
     out = torch.empty_like(x)
     arguments = (
@@ -43,7 +43,7 @@ def profiler_us(entry: int, filler: torch.Tensor, vectors: int, launches: int) -
         struct.pack("<I", vectors),
     )
     call = PackedCall(Call(entry, (vectors // THREADS, 1, 1), (THREADS, 1, 1), arguments))
-    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler, card_lock(uuid):
         for _ in range(2):
             time.sleep(0.03)
             for _ in range(15):
@@ -71,8 +71,7 @@ def main() -> int:
     agreed = True
     for vectors, launches in CASES:
         ours = ptxtool_us(backend, Program(kernel.unit, binary), vectors, launches)
-        with card_lock(card.uuid):
-            theirs = profiler_us(entry, filler, vectors, launches)
+        theirs = profiler_us(card.uuid, entry, filler, vectors, launches)
         agrees = abs(ours - theirs) <= max(0.03 * theirs, 0.3)
         agreed &= agrees
         gaps = f"{ours - theirs:+8.2f} {ours / theirs - 1:+7.1%}{'' if agrees else '  too far'}"

@@ -159,7 +159,9 @@ class _Search:
         if not allowed:
             tune = self._timed[0].recipe.tune
             message = f"`where` rules out all {len(candidates)} candidates"
-            raise cannot("nothing-to-verify", message, tune.span if tune else None, "Loosen it, or widen the space.")
+            raise cannot(
+                "nothing-to-verify", message, tune.span if tune else None, "Loosen it, or widen the space."
+            )
         return allowed, len(candidates) - len(allowed)
 
     def _try(self, shape: Case, candidates: Sequence[Candidate]) -> None:

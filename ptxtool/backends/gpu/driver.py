@@ -1,11 +1,11 @@
 """The CUDA driver API, imported on first use, with its status codes turned into exceptions."""
 
-import ctypes
 import sys
 from functools import cache
 from typing import Any
 
 from ptxtool.core.diagnostics import DiagnosticError, cannot
+from ptxtool.toolchain.driver import driver_cuda_version
 
 OLDEST_DRIVER = 13000  # CUDA 13.0, which is release 580
 USE_THE_EMULATOR = "`--backend cpu` runs the kernel on the emulator instead."
@@ -50,16 +50,13 @@ def require_driver() -> int:
     """The driver's CUDA version, such as 13000. This starts nothing on any card."""
     if sys.platform != "linux":
         raise no_gpu("the GPU back end needs Linux", "On Windows, use WSL 2.")
-    try:
-        library = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        raise no_gpu("no NVIDIA driver is installed", "Install release 580 or later.") from None
-    version = ctypes.c_int()
-    library.cuDriverGetVersion(ctypes.byref(version))
-    if version.value < OLDEST_DRIVER:
-        reason = f"the driver is for CUDA {version_text(version.value)}, and ptxtool needs 13.0"
+    version = driver_cuda_version()
+    if version is None:
+        raise no_gpu("no NVIDIA driver is installed", "Install release 580 or later.")
+    if version < OLDEST_DRIVER:
+        reason = f"the driver is for CUDA {version_text(version)}, and ptxtool needs 13.0"
         raise no_gpu(reason, "Install release 580 or later.")
-    return version.value
+    return version
 
 
 def version_text(version: int) -> str:

@@ -4,7 +4,6 @@ import ctypes
 import importlib
 import sys
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -22,7 +21,6 @@ from ptxtool.backends.gpu.lock import card_lock
 from ptxtool.backends.gpu.timers import EventTimer, Timer, Workload, best_timer
 from ptxtool.launch import TensorMap
 
-IDLE_S = 0.03  # a card that is still hot from the last burst runs the next up to 10% slower
 PEER_SET_UP_S = 600  # room for torch.compile
 PEER_RUN_S = 30
 
@@ -144,11 +142,9 @@ class Service:
 
     def _burst(self, workload: Workload, count: int, timeout_s: float) -> Burst:
         self._finish_importing()
-        reader = self._clock_reader
+        reader, timer = self._clock_reader, self._timer
         readings: list[Clocks | None] = []
-        with card_lock(self._card.uuid):
-            timer = self._timer
-            time.sleep(IDLE_S)
+        with card_lock(self._card.uuid, rested=count > 1):  # a single run is a warm-up, or a very long one
             self._announce(Deadline(timeout_s))
             try:
                 samples = timer.time(workload, count, lambda: readings.append(reader.read()))

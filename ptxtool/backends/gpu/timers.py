@@ -4,6 +4,7 @@ import os
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from ptxtool.backends.gpu.cupti import Activity, CuptiError, Tracer
@@ -30,14 +31,13 @@ class Timer(Protocol):
 
 
 def best_timer(helpers: Helpers) -> Timer:
+    """Runs nothing on the card."""
     if os.environ.get("PTXTOOL_TIMER") == "events":
         return EventTimer(helpers, "PTXTOOL_TIMER asks for them")
     try:
-        timer = CuptiTimer(helpers)
-        timer.time(Workload(helpers.empty.launch), 1, _nothing)
+        return CuptiTimer(helpers)
     except CuptiError as error:
         return EventTimer(helpers, f"no CUPTI: {error}")
-    return timer
 
 
 class CuptiTimer:
@@ -48,6 +48,8 @@ class CuptiTimer:
     def __init__(self, helpers: Helpers) -> None:
         self._evict = helpers.evict
         self._tracer = Tracer()
+        with self._tracer.trace():  # the first is slow, and is where a rival profiler shows
+            pass
 
     def time(self, workload: Workload, count: int, while_busy: Callable[[], None]) -> list[float]:
         with self._tracer.trace() as activities:
@@ -82,9 +84,12 @@ class EventTimer:
 
     def __init__(self, helpers: Helpers, reason: str) -> None:
         self.description = f"events ({reason})"
-        self._evict = helpers.evict
-        empty = self._elapsed_us(Workload(helpers.empty.launch), self._CALIBRATION_RUNS, _nothing)
-        self._overhead_us = statistics.median(empty) - self._EMPTY_KERNEL_US
+        self._evict, self._empty = helpers.evict, helpers.empty
+
+    @cached_property
+    def _overhead_us(self) -> float:
+        empty = self._elapsed_us(Workload(self._empty.launch), self._CALIBRATION_RUNS, _nothing)
+        return statistics.median(empty) - self._EMPTY_KERNEL_US
 
     def time(self, workload: Workload, count: int, while_busy: Callable[[], None]) -> list[float]:
         elapsed = self._elapsed_us(workload, count, while_busy)
