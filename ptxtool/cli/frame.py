@@ -18,16 +18,12 @@ from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 TRACEBACK_VARIABLE = "PTXTOOL_TRACEBACK"
 INTERRUPTED = 130
 PIPE_CLOSED = 141
-_YOUNG_OBJECTS_PER_COLLECTION = 100_000  # the default of 700 spends a third of a large parse collecting
+_YOUNG_OBJECTS_PER_COLLECTION = 100_000  # a syntax tree is many objects and no garbage
 
 
 def main() -> NoReturn:
     gc.set_threshold(_YOUNG_OBJECTS_PER_COLLECTION)
-    for name in ("stdout", "stderr"):
-        if (stream := getattr(sys, name)) is None:  # closed by the shell
-            setattr(sys, name, io.TextIOWrapper(io.BytesIO()))
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _prepare_streams(_report_flags(sys.argv[1:])[0])
     try:
         status = invoke(sys.argv[1:])
         sys.stdout.flush()
@@ -40,6 +36,18 @@ def main() -> NoReturn:
             print(f"error: cannot write the report: {error.strerror}", file=sys.stderr)
     gc.freeze()  # spares the interpreter a last walk of every syntax tree
     sys.exit(status)
+
+
+def _prepare_streams(format: Format) -> None:
+    if format is not Format.TEXT and sys.stdout and sys.stderr:
+        # What a reference's C code or child process prints must not land in the document.
+        sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(2, 1)
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:  # closed by the shell
+            setattr(sys, name, io.TextIOWrapper(io.BytesIO()))
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def invoke(arguments: Sequence[str]) -> int:

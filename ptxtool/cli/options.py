@@ -25,7 +25,7 @@ class Format(StrEnum):
 
 def report_path(path: Path | None) -> Path | None:
     """Where a report may go; None is standard output. A slip of the shell must not cost a source file."""
-    if path is None or str(path) == "-":
+    if path is None or str(path) in ("-", "/dev/stdout"):
         return None
     if path.suffix.lower() in _SOURCE_SUFFIXES:
         message = f"--output is for the report, and {path} is named like a source file"

@@ -16,12 +16,17 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 def render_junit(report: Report) -> str:
     root = Element("testsuites", name="ptxtool")
     suites: dict[str, Element] = {}
-    for case in (*_stray(report), *map(_target, report.targets), *map(_result, report.results)):
+    owned = {id(diagnostic) for target in report.targets for diagnostic in target.diagnostics}
+    strays = [diagnostic for diagnostic in report.diagnostics if id(diagnostic) not in owned]
+    for case in (*_stray_errors(strays), *map(_target, report.targets), *map(_result, report.results)):
         name = case.attrib["classname"]
         if name not in suites:
             suites[name] = SubElement(root, "testsuite", name=name)
         suites[name].append(case)
-    for group in (root, *suites.values()):
+    if remarks := [diagnostic for diagnostic in strays if diagnostic.severity is not Severity.ERROR]:
+        suite = root[0] if suites else SubElement(root, "testsuite", name="ptxtool")
+        SubElement(suite, "system-err").text = "\n\n".join(map(_describe, remarks))
+    for group in (root, *root):
         for total, tag in _TOTALS.items():
             group.set(total, str(sum(1 for _ in group.iter(tag))))
     indent(root)
@@ -29,16 +34,14 @@ def render_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{document}\n'
 
 
-def _stray(report: Report) -> Iterator[Element]:
-    """Diagnostics that no target owns are tests of their own, so that no failure is missing."""
-    owned = {id(diagnostic) for target in report.targets for diagnostic in target.diagnostics}
+def _stray_errors(strays: Sequence[Diagnostic]) -> Iterator[Element]:
+    """Errors that no target owns are tests of their own, so that no failure is missing."""
     groups: dict[tuple[str, str], list[Diagnostic]] = defaultdict(list)
-    for diagnostic in report.diagnostics:
-        if id(diagnostic) not in owned:
+    for diagnostic in strays:
+        if diagnostic.severity is Severity.ERROR:
             groups[diagnostic.span.path if diagnostic.span else "ptxtool", diagnostic.code].append(diagnostic)
     for (path, code), diagnostics in groups.items():
-        status = status_of(diagnostics)
-        yield _case(path, code, Status.SKIPPED if status is Status.PASSED else status, diagnostics)
+        yield _case(path, code, status_of(diagnostics), diagnostics)
 
 
 def _target(target: TargetResult) -> Element:

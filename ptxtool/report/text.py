@@ -5,6 +5,7 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import IO
 
 from rich.console import Console, RenderableType
@@ -41,9 +42,10 @@ def make_console(stream: IO[str]) -> Console:
 
 def print_report(console: Console, report: Report, section: Section | None = None) -> None:
     print_diagnostics(console, report.diagnostics)
-    _print_findings(console, report.results)
+    results = _with_distinct_names(report.results)
+    _print_findings(console, results)
     print_all(console, render_targets(report.targets, console.width))
-    print_all(console, render_cases(report.results, console.width))
+    print_all(console, render_cases(results, console.width))
     if section:
         section(console)
     if report.environment and report.results:
@@ -58,7 +60,7 @@ def print_report(console: Console, report: Report, section: Section | None = Non
 def print_diagnostics(console: Console, diagnostics: Sequence[Diagnostic]) -> None:
     gravest_first = sorted(enumerate(diagnostics), key=lambda pair: list(Severity).index(pair[1].severity))
     for _, diagnostic in sorted(gravest_first[:MAX_SHOWN_DIAGNOSTICS]):
-        text = render_diagnostic(diagnostic, console.width if console.is_terminal else None)
+        text = render_diagnostic(diagnostic, console.width if _wraps(console) else None)
         console.print(text, soft_wrap=True)
     if (hidden := len(diagnostics) - MAX_SHOWN_DIAGNOSTICS) > 0:
         console.print(f"{hidden:,} more are not shown; --format json lists them all.\n", style="bold")
@@ -66,7 +68,18 @@ def print_diagnostics(console: Console, diagnostics: Sequence[Diagnostic]) -> No
 
 def print_all(console: Console, renderables: Iterable[RenderableType]) -> None:
     for renderable in renderables:
-        console.print(renderable, soft_wrap=isinstance(renderable, Text) and not console.is_terminal)
+        console.print(renderable, soft_wrap=isinstance(renderable, Text) and not _wraps(console))
+
+
+def _wraps(console: Console) -> bool:
+    """A pipe gets each message on one line, for grep, unless a width was asked for."""
+    return console.is_terminal or "COLUMNS" in os.environ
+
+
+def _with_distinct_names(results: Sequence[CaseResult]) -> list[CaseResult]:
+    """Specs in different folders can share a stem, and then go by their paths."""
+    paths_of_stem = Counter(spec for spec, _ in {(result.spec, result.path) for result in results})
+    return [replace(r, spec=r.path) if paths_of_stem[r.spec] > 1 else r for r in results]
 
 
 def _print_findings(console: Console, results: Sequence[CaseResult]) -> None:

@@ -40,6 +40,19 @@ def test_a_machine_format_holds_whatever_stops_the_command(arguments, code, form
     assert (result.code, CODE_IN[format](result.out), result.err) == (2, code, "")
 
 
+def test_what_a_reference_prints_stays_out_of_the_document(kernel_file, write):
+    body = ".reg .b64 %out;\nld.param.u64 %out, [out];\nst.global.u32 [%out], 7;"
+    kernel_file(body, params=".param .u64 out")
+    write(
+        "noisy.py", "import os\ndef f():\n    print('one')\n    os.write(1, b'two')\n    return {'out': [7]}"
+    )
+    params = "{out: {dtype: u32, shape: [1], role: out}}"
+    spec = write("s.yaml", f"ptx: k.ptx\ngrid: 1\nblock: 1\nparams: {params}\nreference: noisy.py:f")
+    command = [*PTXTOOL, "run", spec, "--backend", "cpu", "--format", "json"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert (json.loads(done.stdout)["exit_code"], done.stderr) == (0, "one\ntwo")
+
+
 def test_output_takes_the_document_and_the_text_goes_to_standard_error(cli, kernel_file, tmp_path):
     report = tmp_path / "new folder" / "report.json"
     result = cli("check", kernel_file("ret;"), "--format", "json", "--output", report)

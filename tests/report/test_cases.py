@@ -68,6 +68,11 @@ def test_a_fault_that_many_cases_share_is_shown_once(lines_at):
     assert "attention sm90a/next: the same as attention sm90a/tail" in lines
 
 
+def test_specs_that_share_a_stem_go_by_their_paths(lines_at):
+    lines = lines_at(80, SMALL, replace(SMALL, path="old/attention.yaml"))
+    assert [line.split()[0] for line in lines if "seed" in line] == ["attention.yaml", "old/attention.yaml"]
+
+
 def test_printed_text_watch_hits_and_the_profile_are_shown(lines_at):
     span = Source("k.ptx", "\n  ld.shared.u32 %r1, [%r0]; // why\n").line_span(2)
     hit = WatchHit(span, (0, 0, 0), (3, 0, 0), {"%r1": "42"})

@@ -70,6 +70,12 @@ def test_junit_counts_every_outcome_once():
     assert failure.text.startswith("my dir/k,1.ptx:2:5: error[ptxas-error]")
 
 
+def test_in_junit_a_remark_on_the_whole_run_is_no_test():
+    note = Diagnostic("using-emulator", "no GPU", severity=Severity.NOTE)
+    root = ElementTree.fromstring(render_junit(Report((note,), results=(CASE,))))
+    assert (root.get("tests"), root.findtext("testsuite/system-err")) == ("1", "note[using-emulator]: no GPU")
+
+
 def test_sarif_places_each_result_and_describes_its_rule():
     (run,) = json.loads(render_sarif(REPORT))["runs"]
     first, _, from_case = run["results"]
