@@ -37,7 +37,8 @@ def shared_layout(unit: Unit, entry: Routine) -> Layout:
 
     Used variables come first: the module's linkable ones, the entry's, the module's others, then those of
     called functions. The entry's unused ones follow, and the module's unused ones take no room. Each
-    `.extern` array of unknown size starts at the next multiple of its alignment, or of 16.
+    `.extern` array of unknown size starts after the used ones, aligned to 16, to its own alignment, and to
+    that of each such array before it.
     """
     routines = reachable_routines(entry)
     used = {leaf for routine in routines for leaf in _named_by(routine)}
@@ -55,8 +56,13 @@ def shared_layout(unit: Unit, entry: Routine) -> Layout:
             *(symbol for symbol in [*own, *called] if symbol not in used),
         ]
     )
-    starts = {s: _aligned(packed.size, max(s.align, _DYNAMIC_SHARED_ALIGN)) for s in dynamic}
-    return Layout(packed.offsets | starts, max([packed.size, *starts.values()]))
+    offsets, size = dict(packed.offsets), packed.size
+    start = max((offset + symbol.size for symbol, offset in offsets.items() if symbol in used), default=0)
+    for symbol in dynamic:
+        align = max(symbol.align, _DYNAMIC_SHARED_ALIGN)
+        start = offsets[symbol] = _aligned(start, align)
+        size = _aligned(size, align)
+    return Layout(offsets, size)
 
 
 def is_dynamic_shared(symbol: Symbol) -> bool:

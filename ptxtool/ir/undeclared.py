@@ -15,6 +15,7 @@ from ptxtool.syntax import nodes
 _MOST_SUGGESTIONS = 50  # each searches the names in scope, which would make a wrecked file quadratic
 _MOST_CANDIDATES = 2000
 _MOST_REGISTERS = 1 << 20
+_CODES = {"register": "undeclared-register", "label": "undeclared-label", "symbol": "undeclared-symbol"}
 
 
 @dataclass
@@ -104,7 +105,7 @@ def _undeclared(cause: _Cause, elsewhere: Mapping[str, Span], *, suggest: bool) 
     else:
         cure = "Declare the variable, param or function above its first use."
     verb = "defined" if kind == "label" else "declared"
-    return Diagnostic(f"undeclared-{kind}", f"{kind} `{name}` is not {verb}", use.span, cure, notes=notes)
+    return Diagnostic(_CODES[kind], f"{kind} `{name}` is not {verb}", use.span, cure, notes=notes)
 
 
 def _nearest(name: str, scope: Scope) -> str | None:

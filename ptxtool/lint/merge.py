@@ -56,7 +56,8 @@ def _unread(errors: list[Diagnostic]) -> list[Diagnostic]:
 
 class _Verdict:
     def __init__(self, subject: Subject, messages: list[Diagnostic]) -> None:
-        self.subject = subject
+        version = subject.unit.module.version
+        self.is_past_table = version is not None and version.number > TABLE_VERSION
         self.rules = {rule.code: rule for rule in family("refusals")}
         self.messages = messages
         self.explained: set[int] = set()  # the ids of messages
@@ -93,7 +94,8 @@ class _Verdict:
             return False
         rule = self.rules.get(diagnostic.code)
         said = [m for line in self._lines(self._statement(diagnostic.span)) for m in by_line.get(line, ())]
-        if rule and rule.overruled_by and all(re.search(rule.overruled_by, m.message) for m in said):
+        is_new_form = self.is_past_table and all(m.message.startswith("Arguments mismatch") for m in said)
+        if rule and rule.of_mnemonic and is_new_form:
             return False
         self.explained.update(map(id, said))
         return bool(said)
@@ -110,9 +112,7 @@ class _Verdict:
         last = max(self._line(span) for span in (diagnostic.span, *(n.span for n in diagnostic.notes)))
         if last < self.first_unread:
             return None
-        version = self.subject.unit.module.version
-        newer_than_table = version is not None and version.number > TABLE_VERSION
-        return replace(diagnostic, severity=Severity.WARNING, fix=()) if newer_than_table else diagnostic
+        return replace(diagnostic, severity=Severity.WARNING, fix=()) if self.is_past_table else diagnostic
 
     def _statement(self, span: Span) -> Span:
         index = bisect_right(self.ops, span.start, key=lambda op: op.span.start) - 1

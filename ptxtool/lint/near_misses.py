@@ -20,8 +20,8 @@ from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import mnemonic
 
 ROUNDINGS = frozenset({"rn", "rz", "rm", "rp", "rni", "rzi", "rmi", "rpi", "rna", "rs", "approx", "full"})
-OPERANDS_AT_FAULT = "^Arguments mismatch"  # ptxas knew the mnemonic, though the table does not
 _USUAL = ("rn", "rzi", "approx", "lo", "wide", "sync", "wrap", "gpu")
+_CUDA_NAMES = {"xor": "bfly", "block": "cta", "device": "gpu", "system": "sys", "smem": "shared"}
 _MOST_TRIED = 32
 _MOST_MODIFIERS = 24
 
@@ -126,6 +126,8 @@ def _candidates(opcode: str, modifiers: tuple[str, ...]) -> list[tuple[Compariso
 def _respelt(word: str, known: frozenset[str]) -> str:
     if word in known or word in ROUNDINGS or word in BITS or not word.isascii():
         return word
+    if _CUDA_NAMES.get(word) in known:
+        return _CUDA_NAMES[word]
     by_lower = {each.lower(): each for each in sorted(known)}
     return by_lower[near[0]] if (near := get_close_matches(word.lower(), by_lower, 1, 0.65)) else word
 
@@ -135,10 +137,11 @@ def _cost(comparison: Comparison) -> int:
     cost = sum(3 if is_type(word) else 2 for word in comparison.extra)
     widths = {BITS[word] for word in comparison.extra if word in BITS}
     for slot in comparison.missing:
-        if not is_type(next(iter(slot.choices))):
+        first = next(iter(slot.choices))
+        if is_type(first):
+            cost += 0 if any(BITS.get(word) in widths for word in slot.choices) else 3
+        elif first not in ROUNDINGS or ROUNDINGS.isdisjoint(comparison.extra):
             cost += 2
-        elif not any(BITS.get(word) in widths for word in slot.choices):
-            cost += 3
     return cost
 
 

@@ -37,7 +37,7 @@ class Rule:
     severity: Severity = Severity.ERROR
     setting: str | None = None  # what the examples depend on, beyond their text
     replaces: str | None = None  # a pattern for ptxas's messages about the same cause, on whatever line
-    overruled_by: str | None = None  # a pattern for its messages that show the line's fault to be another
+    of_mnemonic: bool = False  # a later PTX than the table's may have what this refuses
     sure: bool = False  # holds even where ptxas, stopped by something else, says nothing of it
 
     def run(self, subject: Subject) -> list[Diagnostic]:

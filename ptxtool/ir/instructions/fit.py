@@ -55,7 +55,7 @@ def register_fits(declared: str, wanted: str, *, wider: bool = False) -> bool:
     have, want = BITS[declared], BITS[wanted]
     if have < want or (have > want and not wider) or wanted == "pred":
         return False
-    both_whole = is_integer(declared) and wanted[0] in "us"
+    both_whole = (is_integer(declared) or declared == "f16x2") and wanted[0] in "us"
     return both_whole or is_untyped(declared) or is_untyped(wanted)
 
 

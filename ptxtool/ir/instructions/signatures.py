@@ -70,7 +70,7 @@ def compare(form: Form, modifiers: Sequence[str]) -> Comparison:
             place = next(queues.get(kind) or queues.setdefault(kind, iter(_places_of(form, kind))), None)
         if place is not None and modifier in form.slots[place].choices:
             filled[place] = modifier
-        else:
+        elif kind or modifier not in filled.values():  # ptxas lets most repeats by
             extra.append(modifier)
     missing = tuple(slot for i, slot in enumerate(form.slots) if i not in filled and not slot.optional)
     return Comparison(form, filled, missing, tuple(extra))

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from ptxtool.core.diagnostics import Severity
 from ptxtool.ir.model import Op, Register, Symbol
 from ptxtool.ir.operands import flattened
+from ptxtool.ir.spaces import accesses
 from ptxtool.lint.analyses import Analysis, analyses
 from ptxtool.lint.pointers import COMPILER_NAMED
 from ptxtool.lint.rule import Finding, Rule, example
@@ -35,7 +36,8 @@ def check(subject: Subject) -> Iterator[Finding]:
 def _is_wasted(analysis: Analysis, op: Op) -> bool:
     flow = analysis.flow
     results = flow.results.get(op)
-    return bool(results) and not any(r in flow.readers or r in flow.heirs for r in results or ())
+    is_load = op.opcode == "ld" and any(access.space == "param" for access in accesses(op))
+    return is_load and bool(results) and not any(r in flow.readers or r in flow.heirs for r in results or ())
 
 
 _BODY = "ld.param.u64 %rd0, [out];\n{}st.global.u32 [%rd0], {};"

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from ptxtool.ir.instructions import is_type
 from ptxtool.ir.types import BITS, is_untyped
-from ptxtool.lint.near_misses import OPERANDS_AT_FAULT, Cause, NearMiss, near_misses
+from ptxtool.lint.near_misses import Cause, NearMiss, near_misses
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import mnemonic
@@ -42,5 +42,5 @@ RULE = Rule(
     bad=example("ld.shared.f16 %h0, [half];", module=".shared .b16 half;"),
     good=example("ld.shared.b16 %h0, [half];", module=".shared .b16 half;"),
     check=check,
-    overruled_by=OPERANDS_AT_FAULT,
+    of_mnemonic=True,
 )

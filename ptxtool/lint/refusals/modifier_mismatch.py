@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from ptxtool.lint.near_misses import OPERANDS_AT_FAULT, Cause, NearMiss, near_misses
+from ptxtool.lint.near_misses import Cause, NearMiss, near_misses
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import any_of, mnemonic
@@ -35,5 +35,5 @@ RULE = Rule(
     bad=example("mov.u32 %r0, %tid.x;\nmul.u32 %r1, %r0, 4;"),
     good=example("mov.u32 %r0, %tid.x;\nmul.lo.u32 %r1, %r0, 4;"),
     check=check,
-    overruled_by=OPERANDS_AT_FAULT,
+    of_mnemonic=True,
 )

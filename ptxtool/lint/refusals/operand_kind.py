@@ -47,7 +47,7 @@ RULE = Rule(
         Each place in an instruction takes one kind of operand: a register to write, a value, an address in
         brackets, a constant or a label.
     """,
-    bad=example("ld.param.u32 %r0, n;", params=".param .u32 n"),
-    good=example("ld.param.u32 %r0, [n];", params=".param .u32 n"),
+    bad=example("ld.param.u32 %r0, n;\nnanosleep.u32 %r0;", params=".param .u32 n"),
+    good=example("ld.param.u32 %r0, [n];\nnanosleep.u32 %r0;", params=".param .u32 n"),
     check=check,
 )

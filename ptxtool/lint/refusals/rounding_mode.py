@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from ptxtool.ir.instructions import is_type
-from ptxtool.lint.near_misses import OPERANDS_AT_FAULT, Cause, NearMiss, near_misses
+from ptxtool.lint.near_misses import Cause, NearMiss, near_misses
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import any_of, mnemonic
@@ -51,5 +51,5 @@ RULE = Rule(
     bad=example("mov.u32 %r0, %tid.x;\ncvt.f32.u32 %f0, %r0;"),
     good=example("mov.u32 %r0, %tid.x;\ncvt.rn.f32.u32 %f0, %r0;"),
     check=check,
-    overruled_by=OPERANDS_AT_FAULT,
+    of_mnemonic=True,
 )

@@ -56,7 +56,8 @@ def _suggestion(op: Op) -> str | None:
     guess = replace(op, opcode=words[0], modifiers=(*words[1:], *(word.lower() for word in op.modifiers)))
     if signatures(guess.opcode, guess.modifiers):
         synced = replace(guess, modifiers=("sync", *guess.modifiers))
-        return mnemonic(synced if signatures(synced.opcode, synced.modifiers) else guess)
+        lacks_sync = "sync" not in guess.modifiers and signatures(synced.opcode, synced.modifiers)
+        return mnemonic(synced if lacks_sync else guess)
     return nearest(guess).suggestion
 
 
@@ -84,5 +85,5 @@ RULE = Rule(
     bad=example("mov.u32 %r0, %laneid;\nshflbfly.b32 %r1, %r0, 1, 31, 0xffffffff;"),
     good=example("mov.u32 %r0, %laneid;\nshfl.sync.bfly.b32 %r1, %r0, 1, 31, 0xffffffff;"),
     check=check,
-    overruled_by="^Arguments mismatch",
+    of_mnemonic=True,
 )

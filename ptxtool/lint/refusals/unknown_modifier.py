@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from ptxtool.lint.near_misses import OPERANDS_AT_FAULT, Cause, near_misses
+from ptxtool.lint.near_misses import Cause, near_misses
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import any_of
@@ -22,5 +22,5 @@ RULE = Rule(
     bad=example("ld.shard.u32 %r0, [total];", module=".shared .u32 total;"),
     good=example("ld.shared.u32 %r0, [total];", module=".shared .u32 total;"),
     check=check,
-    overruled_by=OPERANDS_AT_FAULT,
+    of_mnemonic=True,
 )

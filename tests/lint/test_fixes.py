@@ -1,0 +1,91 @@
+"""What `--fix` writes: ptxas takes it, the rest of the file is untouched, and a second run does nothing."""
+
+import pytest
+
+from ptxtool.lint.rule import example
+
+TILE = ".shared .align 16 .b8 tile[256];"
+SETUP = "mov.u32 %r0, %tid.x; mov.u64 %rd0, 0; mov.f32 %f0, 1.0; mov.b16 %h0, 0; setp.eq.u32 %p0, %r0, 0;"
+
+
+def source(line):
+    return (
+        example(f".reg .b32 %r<2>;\n{SETUP}\nPLACE  // kept", module=TILE)
+        .replace("PLACE", line)
+        .replace("\n", "\r\n")
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("cvt.f32.u32     %f0, %r0;", "cvt.rn.f32.u32  %f0, %r0;"),
+        ("cvt.rn.f32.f16 %f0, %h0;", "cvt.f32.f16 %f0, %h0;"),
+        ("fma.f32 %f0, %f0, 2, -1;", "fma.rn.f32 %f0, %f0, 2.0, -1.0;"),
+        ("mul.u32 %r0, %r0, 4;", "mul.lo.u32 %r0, %r0, 4;"),
+        ("st.shared.bf16 [tile], %h0;", "st.shared.b16 [tile], %h0;"),
+        ("ld.global.u32 %r0, [%rd0-4];", "ld.global.u32 %r0, [%rd0+-4];"),
+        ("ld.shared.u32 %r0, [8+%r0];", "ld.shared.u32 %r0, [%r0+8];"),
+        ("add.u32 %r1, %r0, tile;", "mov.u32 %r1, tile; add.u32 %r1, %r0, %r1;"),
+        (
+            "add.u32 %r0, %r0, tile;",
+            "{ .reg .u32 %symbol; mov.u32 %symbol, tile; add.u32 %r0, %r0, %symbol; }",
+        ),
+        (
+            "@%p0 add.u32 %r1, %tid.x, 1;",
+            "{ .reg .u32 %special; mov.u32 %special, %tid.x; @%p0 add.u32 %r1, %special, 1; }",
+        ),
+        (
+            "ld.shared.u32 %r1, [tile + 4*%r0 + 8];",
+            "{ .reg .u32 %address; mov.u32 %address, tile; mad.lo.s32 %address, %r0, 4, %address; "
+            "add.s32 %address, %address, 8; ld.shared.u32 %r1, [%address]; }",
+        ),
+        (
+            "ld.u32 %r1, [tile + (%r0 << 2)];",
+            "{ .reg .u64 %address; cvta.shared.u64 %address, tile; mad.wide.u32 %address, %r0, 4, %address; "
+            "ld.u32 %r1, [%address]; }",
+        ),
+        (
+            ".reg .u32 %ntid; mov.u32 %ntid, %ntid.y; { .reg .u32 %ntid; mov.u32 %ntid, 0; }",
+            ".reg .u32 %ntid_y; mov.u32 %ntid_y, %ntid.y; { .reg .u32 %ntid; mov.u32 %ntid, 0; }",
+        ),
+        ("/* \u03b1\u00b2 \u2264 caf\u00e9 */", "/* alpha^2 <= cafe */"),
+        ("/* \u4e2d \uff0a\uff0f */", "/* <U+4E2D> <U+FF0A><U+FF0F> */"),
+        ("mov.u32\u00a0%r0, 1;", "mov.u32 %r0, 1;"),
+    ],
+)
+def test_the_mended_line(before, after, cli, write):
+    path = write("k.ptx", source(before).encode())
+    for _ in range(2):
+        assert cli("check", path, "--fix").code == 0
+        assert path.read_bytes().decode() == source(after)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "cvt.s32.f32 %r0, %f0;",  # which way to round is the author's choice
+        "add.b32 %r0, %r0, 1;",  # the bits may be a float's
+        "mov.f32 %f0, 1065353216;",  # a value, or the bits of 1.0?
+        "shfl.bfly.b32 %r0, %r0, 1, 31;",
+        "ld.global.u32 %r0, [%rd0 - %r0];",
+        ".shared .u32 count; add.u32 %r0, %r0, count;",  # its value, or its address?
+        "wgmma.fence.sync.aligned;",
+    ],
+)
+def test_what_could_change_the_meaning_is_left(line, cli, write):
+    path = write("k.ptx", source(line).encode())
+    assert cli("check", path, "--fix").code == 1
+    assert path.read_bytes().decode() == source(line)
+
+
+def test_two_addresses_of_one_instruction_keep_apart(cli, write):
+    path = write("k.ptx", source("cp.async.ca.shared.global [tile+%r0], [%rd0+%r0*4], 4; cp.async.wait_all;"))
+    assert cli("check", path, "--fix").code == 0
+    assert "cp.async.ca.shared.global [%address], [%operand1], 4;" in path.read_text()
+
+
+def test_a_short_register_range_is_raised_once(cli, write):
+    path = write("k.ptx", source("mov.u32 %r7, 0; mov.u32 %r12, %r7;"))
+    assert cli("check", path, "--fix").code == 0
+    assert ".reg .b32 %r<13>;" in path.read_text()

@@ -1,0 +1,69 @@
+"""The cause that we name for each refusal, and the cure."""
+
+import pytest
+
+TILE = ".shared .align 16 .b8 tile[256];"
+SUMS = "{%f0, %f1, %f2, %f3}"
+MMA = "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "culprit", "says"),
+    [
+        ("ADD.U32 %r0, %r0, 1;", "unknown-instruction", "ADD.U32", "`add.u32`?"),
+        ("mvo.u32 %r0, 1;", "unknown-instruction", "mvo.u32", "`mov.u32`?"),
+        ("exp.f32 %f0, %f0;", "unknown-instruction", "exp.f32", "`ex2.approx.f32`? For e^x"),
+        ("syncthreads 0;", "unknown-instruction", "syncthreads", "`bar.sync`?"),
+        ("ld.gobal.f32 %f0, [%rd0];", "unknown-modifier", ".gobal", "`ld.global.f32`?"),
+        ("max.nan.f32 %f0, %f0, %f0;", "unknown-modifier", ".nan", "`max.NaN.f32`?"),
+        ("shfl.sync.xor.b32 %r0, %r0, 1, 31, -1;", "unknown-modifier", ".xor", "`shfl.sync.bfly.b32`?"),
+        ("mul.u32 %rd0, %r0, 4;", "modifier-mismatch", "mul.u32", "`mul.wide.u32`"),
+        ("ld.global.shared.u32 %r0, [%rd0];", "modifier-mismatch", ".shared", "does not go with"),
+        ("shl.u32 %r0, %r0, 2;", "instruction-type", ".u32", "`shl.b32`"),
+        ("setp.lt.b32 %p0, %r0, 1;", "instruction-type", ".b32", "`setp.lt.s32`"),
+        ("atom.global.add.s64 %rd0, [%rd0], 1;", "instruction-type", ".s64", "`atom.global.add.u64`"),
+        ("add %f0, %f0, %f0;", "instruction-type", "add", "lacks a type"),
+        ("cvt.s32.f32 %r0, %f0;", "rounding-mode", "cvt.s32.f32", "`cvt.rzi.s32.f32`"),
+        ("cvt.rn.s32.f32 %r0, %f0;", "rounding-mode", ".rn", "`cvt.rni.s32.f32`"),
+        ("cvt.rn.f32.f32 %f0, %f0;", "rounding-mode", ".rn", "whole number"),
+        ("ex2.f32 %f0, %f0;", "rounding-mode", "ex2.f32", "`ex2.approx.f32`"),
+        ("shfl.bfly.b32 %r0, %r0, 1, 31, -1;", "operand-count", None, "`shfl.sync.bfly.b32`?"),
+        ("ld.global.u32 {%r0, %r1}, [%rd0];", "operand-count", "{%r0, %r1}", "`ld.global.v2.u32`?"),
+        (f"{MMA} {SUMS}, {{%r0,%r1}}, {{%r2,%r3}}, {SUMS};", "operand-count", "{%r0,%r1}", "4 values"),
+        ("add.s64 %rd0, %rd0, %r0;", "operand-type", "%r0", "`cvt.s64.s32`"),
+        ("shl.b64 %rd0, %rd0, %rd1;", "operand-type", "%rd1", "needs `.u32`"),
+        ("add.u32 %r0, %f0, 1;", "operand-type", "%f0", "`.b32`"),
+        ("mov.f32 %f0, 0x3f800000;", "operand-type", "0x3f800000", "0f3F800000"),
+        ("mov.b64 {%r0, %h0}, %rd0;", "operand-type", "%h0", "needs `.b32`"),
+        ("mov.u64 %rd0, %tid.x;", "operand-type", "%tid.x", "`cvt`"),
+        ("@%r0 ret;", "operand-type", "%r0", "a guard"),
+        ("st.global.u32 %r0, [%rd0];", "operand-kind", "%r0", "destination comes first"),
+        ("add.u32 %r0, [%rd0], 1;", "operand-kind", "[%rd0]", "`ld` the value"),
+        ("cp.async.wait_group %r0;", "operand-kind", "%r0", "a constant"),
+        ("mov.u32 %r0, %laneid.x;", "operand-expression", "%laneid.x", "no component"),
+        ("ld.global.u32 %r0, [16];", "invalid-address", "[16]", "bare number"),
+        ("ld.global.u32 %r0, [tile];", "space-mismatch", "[tile]", "`ld.shared`"),
+        ("cvta.shared.u32 %r0, tile;", "narrow-pointer", "cvta.shared.u32", "`.u64`"),
+        ("ld.global.v4.u64 {%rd0, %rd1, %rd2, %rd3}, [%rd0];", "needs-target", None, "`sm_100` or later"),
+    ],
+)
+def test_one_message_with_its_place_and_cure(line, code, culprit, says, refusals):
+    (found,) = refusals(line, module=TILE, version="8.8")
+    assert (found.code, found.span.text) == (code, culprit or found.span.text)
+    assert says in f"{found.message} {found.help}"
+
+
+def test_one_target_that_cures_everything_is_one_message(refusals):
+    body = "elect.sync _|%p0, -1;\nwgmma.fence.sync.aligned;\nwgmma.commit_group.sync.aligned;"
+    (found,) = refusals(body, target="sm_80")
+    assert ("`.target sm_90a`" in found.help, len(found.notes)) == (True, 3)
+
+
+def test_the_version_asked_for_covers_the_whole_file(refusals):
+    (found,) = refusals("fence.proxy.tensormap::generic.release.gpu;\nelect.sync _|%p0, -1;", version="7.0")
+    assert found.help == "Write `.version 8.3`."
+
+
+def test_an_a_target_may_declare_more_shared_memory(refusals):
+    body = ".shared .b8 big[100000];\nst.shared.u8 [big], 0;"
+    assert [[d.code for d in refusals(body, target=t)] for t in ("sm_90", "sm_90a")] == [["shared-limit"], []]
