@@ -11,7 +11,7 @@ from ptxtool.core.dtypes import DTYPES, find_dtype
 
 MAX_INTEGER_BITS = 1024
 MAX_SEQUENCE_ITEMS = 1 << 20
-MAX_ARRAY_ELEMENTS = 1 << 30
+MAX_ARRAY_ELEMENTS = 1 << 28
 
 Function = Callable[..., Any]
 _SEQUENCES = (str, list, tuple)

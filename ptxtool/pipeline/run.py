@@ -1,5 +1,6 @@
 """Running many cases: later ones are assembled and prepared on other threads while one executes."""
 
+import gc
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
@@ -23,6 +24,7 @@ from ptxtool.toolchain.discovery import find_ptxas
 RunProgress = Callable[[Case, float, float], None]
 
 _MOST_AHEAD = 8  # cases
+_WORTH_COLLECTING = 1 << 28  # bytes
 _WORKING_COPIES = 4  # a reference's f64 temporaries, as a multiple of the buffers' own size
 
 
@@ -108,6 +110,8 @@ def prepared_cases(workbench: Workbench, cases: Sequence[Case]) -> Generator[Pre
                 len(ahead) >= most_ahead or cost + sum(c for _, c in ahead) > host.memory_bytes() // 4
             ):
                 yield ahead.popleft()[0].result()
+            if cost > _WORTH_COLLECTING:
+                gc.collect()  # finished cases hold their arrays in cycles, and too few objects to trigger it
             ahead.append((_in_background(workbench.prepare, case), cost))
         while ahead:
             yield ahead.popleft()[0].result()

@@ -157,7 +157,7 @@ def _declared_values(case: Case) -> list[str]:
 
 def _is_settable(name: str, context: CaseContext) -> bool:
     spec: Spec = context.case.spec
-    if name in spec.words or name in _declared_values(context.case) or name in context.constant_params():
+    if name in spec.words or name in _declared_values(context.case) or name in context.settable_params():
         return True
     try:
         return context.is_wanted() and any(name in context.kernel(s).constants for s in context.steps)

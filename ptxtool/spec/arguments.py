@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from ptxtool.ir.model import Register, Routine, Symbol
 from ptxtool.launch import Argument, Pointer, Scalar, Struct, TensorMap
 from ptxtool.spec.buffers import Address
 from ptxtool.spec.document import Node
-from ptxtool.spec.fields import Expression, names_read, span_of
+from ptxtool.spec.fields import Expression, span_of
 from ptxtool.spec.model import BufferSpec, Param, StructSpec, TensorMapSpec, TypedScalar
 from ptxtool.spec.scope import Scope, shown, whole_number, wrong_value
 from ptxtool.spec.tensor_maps import TENSOR_MAP_ALIGN, TENSOR_MAP_BYTES, bind_tensor_map
@@ -44,7 +44,7 @@ class Binder:
     entry: Routine
     scope: Scope
     addresses: Mapping[str, Address]
-    chosen: Mapping[str, Expression]  # by the shape or `--set`; one replaces a constant param of its name
+    replaced: Collection[str]  # the params whose values the shape or `--set` gives
     scalars: dict[str, int | float] = field(default_factory=dict)  # as packed, for the reference
 
     def bind(self, params: Mapping[str, Param], span: Span) -> tuple[Argument, ...]:
@@ -126,7 +126,7 @@ class Binder:
         return Pointer(value.buffer.name, value.offset)
 
     def _value(self, name: str, expression: Expression) -> Any:
-        if name in self.chosen and not names_read(expression):
+        if name in self.replaced:
             return self.scope[name]
         return self.scope.beneath(self.addresses).evaluate(expression)
 
@@ -178,7 +178,7 @@ class Binder:
     def _struct(self, spec: StructSpec) -> Struct:
         fields: list[tuple[int, Scalar | Pointer | TensorMap]] = []
         end, struct_align = 0, 1
-        inner = Binder(self.entry, self.scope, self.addresses, {})
+        inner = Binder(self.entry, self.scope, self.addresses, ())
         for name, param in spec.struct.items():
             member = None if isinstance(param, BufferSpec) else inner._composite(name, param)
             if member is None:

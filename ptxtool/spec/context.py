@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from ptxtool.core.diagnostics import cannot
+from ptxtool.core.diagnostics import DiagnosticError, cannot
 from ptxtool.core.expressions import suggest
 from ptxtool.core.source import Span
 from ptxtool.ir.model import Symbol, Unit
@@ -78,14 +79,42 @@ class CaseContext:
                     scalars[name] = value
         return {name: value for name, value in scalars.items() if name not in self._declared}
 
-    def constant_params(self) -> list[str]:
-        """Params such as `n: 20`, which a shape or `--set` may override by name."""
-        return [name for name, value in self._scalar_params().items() if not names_read(value)]
+    def settable_params(self) -> list[str]:
+        """Params such as `n: 20`, which a shape or `--set` replaces by name, since they do not read it."""
+        return [name for name, value in self._scalar_params().items() if name not in self._reads(value)]
+
+    def _reads(self, expression: Expression) -> set[str]:
+        """Directly, or through the values."""
+        values = {**self.case.recipe.values, **self.chosen}
+        found: set[str] = set()
+        pending = names_read(expression)
+        while pending:
+            found.add(name := pending.pop())
+            pending |= names_read(values[name]) - found if name in values else set()
+        return found
 
     def _fallbacks(self) -> Iterator[Mapping[str, Any]]:
         yield self.addresses
-        if not self._loading:
-            yield from (self.kernel(step).constants for step in self.steps)
+        for step in () if self._loading else self.steps:
+            if step in self._kernels or self._can_name(step):
+                yield self.kernel(step).constants
+
+    def _can_name(self, step: Step) -> bool:
+        """Not while a value that the kernel's defines need is itself being computed."""
+        try:
+            with self._naming(step):
+                self._file_and_defines(step)
+        except DiagnosticError:
+            return False
+        return True
+
+    @contextmanager
+    def _naming(self, step: Step) -> Iterator[None]:
+        self._loading.add(step)
+        try:
+            yield
+        finally:
+            self._loading.discard(step)
 
     def is_wanted(self) -> bool:
         return self.case.condition is None or self.scope.flag(self.case.condition)
@@ -100,19 +129,19 @@ class CaseContext:
 
     def kernel(self, step: Step) -> Kernel:
         if step not in self._kernels:
-            self._loading.add(step)
-            try:
+            with self._naming(step):
                 self._kernels[step] = self._load(step)
-            finally:
-                self._loading.discard(step)
         return self._kernels[step]
 
-    def _load(self, step: Step) -> Kernel:
+    def _file_and_defines(self, step: Step) -> tuple[Path, dict[str, Setting], Span]:
         if step.keys.ptx is None:
             raise cannot("invalid-spec", "no kernel is named", step.span, "Add `ptx: kernel.ptx`.")
-        span = step.keys.ptx.span
-        path = path_beside(self.scope.filled_in(step.keys.ptx), span)
         defines = {str(name): self._define(name, value) for name, value in step.keys.defines.items()}
+        span = step.keys.ptx.span
+        return path_beside(self.scope.filled_in(step.keys.ptx), span), defines, span
+
+    def _load(self, step: Step) -> Kernel:
+        path, defines, span = self._file_and_defines(step)
         kernel = self._load_kernel(path, defines, span)
         overridden = [name for name in self.chosen if name in kernel.constants and name not in defines]
         if not overridden:

@@ -152,7 +152,7 @@ class _Composer:
         self.count(1, depth, span)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
-            node = Text(event.value, span, quoted=bool(event.style))
+            node = Text(_paired(event.value), span, quoted=bool(event.style))
         else:
             children, span = self.children(span, depth + 1)
             is_list = isinstance(event, yaml.SequenceStartEvent)
@@ -178,6 +178,11 @@ class _Composer:
         if isinstance(node, Table):
             node.is_template = True
         return node
+
+
+def _paired(text: str) -> str:
+    """JSON escapes a rare character as two surrogates, and YAML leaves them apart."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _table(children: list[Node], span: Span) -> Table:

@@ -162,7 +162,11 @@ class Section(BaseModel):
     """A map with known keys."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", arbitrary_types_allowed=True, use_attribute_docstrings=True
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        arbitrary_types_allowed=True,
+        use_attribute_docstrings=True,
     )
     noun: ClassVar[str]
     example: ClassVar[str]

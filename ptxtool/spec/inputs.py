@@ -34,11 +34,11 @@ class Inputs:
     def __init__(self, plan: Plan, seed: int, memo: Memo) -> None:
         self.plan, self.seed, self.memo = plan, seed, memo
         self._filling: list[str] = []
-        self._fillers = Lazy([*plan.buffers], self._first_filler)
-        self.arrays: Mapping[str, Array] = Lazy([*plan.buffers], lambda n: self._made(self._fillers[n]))
+        self._fillers = Lazy([*plan.readable], lambda name: self._first_filler(plan.readable[name].name))
+        self.arrays: Mapping[str, Array] = Lazy([*plan.readable], lambda n: self._made(self._fillers[n]))
 
     def widened(self, name: str) -> Array:
-        return self.plan.buffers[name].dtype.widen(self.arrays[name])
+        return self.plan.readable[name].dtype.widen(self.arrays[name])
 
     def written(self, name: str, init: Init, scope: Scope) -> Array:
         """What a launch's `set` gives a buffer."""
@@ -54,7 +54,9 @@ class Inputs:
 
     def _is_buffer(self, name: str) -> bool:
         """In a buffer's own `init`, its name means the value of that name, if there is one."""
-        return name in self.plan.buffers and self._filling[-1:] != [name]
+        if not self._filling:
+            return name in self.plan.readable
+        return name in self.plan.buffers and name != self._filling[-1]
 
     def _made(self, filler: _Filler) -> Array:
         def make() -> Array:

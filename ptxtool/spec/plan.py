@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity, cannot
 from ptxtool.core.expressions import suggest
 from ptxtool.ir.model import Routine
-from ptxtool.launch import Argument, Device
+from ptxtool.launch import Argument, Device, Pointer
 from ptxtool.spec.arguments import Binder
 from ptxtool.spec.buffers import BufferPlan
 from ptxtool.spec.cases import Case, Setting
@@ -42,6 +43,16 @@ class Plan:
     @property
     def outputs(self) -> dict[str, BufferPlan]:
         return {name: buffer for name, buffer in self.buffers.items() if buffer.is_output}
+
+    @cached_property
+    def readable(self) -> dict[str, BufferPlan]:
+        """The buffers by their names, and by the keys of the params that point at their starts."""
+        recipe = self.case.recipe
+        pairs = () if recipe.launches else zip(recipe.params, self.launches[0].arguments, strict=True)
+        aliases = {
+            str(k): self.buffers[a.buffer] for k, a in pairs if isinstance(a, Pointer) and not a.offset
+        }
+        return {**aliases, **self.buffers}
 
     @property
     def nbytes(self) -> int:
@@ -96,7 +107,7 @@ def _plan_launch(
         scope = scope.beneath({"iteration": iteration})
     entry = _entry(step, kernel, scope)
     geometry = plan_geometry(step.keys, scope, kernel.unit, entry, device)
-    binder = Binder(entry, scope, context.addresses, context.chosen)
+    binder = Binder(entry, scope, context.addresses, context.chosen.keys() & context.settable_params())
     arguments = binder.bind(step.keys.params, step.span)
     writes = step.own.set if step.own else {}
     for name in writes.keys() - context.buffers.keys():
@@ -123,7 +134,7 @@ def _entry(step: Step, kernel: Kernel, scope: Scope) -> Routine:
 def _unused_values(context: CaseContext) -> Iterator[Diagnostic]:
     """A shape may hold any name, so a misspelt one shows only by being read nowhere."""
     case = context.case
-    known = {*case.spec.words, *context.constant_params()}
+    known = {*case.spec.words, *context.settable_params()}
     known |= {name for step in context.active_steps() for name in context.kernel(step).constants}
     for key in case.shape.written_keys() if case.shape else ():
         if key in known or key in case.recipe.defines or key in Shape.model_fields:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ptxtool.spec.fields import FLAG_WORDS, Expression
 _MAX_CHAIN = 24  # values defined by values; each link takes a few dozen of Python's stack frames
 _PLACEHOLDER = re.compile(r"\$\{([^{}]*)\}")
 _COMMAND_LINE = "--set"
+_FALLBACK = "the kernel"
 
 
 def setting_as_text(value: object) -> Text:
@@ -188,11 +190,19 @@ class Definitions(Scope):
     def _holder(self, name: str) -> Mapping[str, Any] | None:
         if name in self._given:
             return self._given
-        if name in CONSTANTS or name.lower() in FLAG_WORDS or find_dtype(name):
+        if name in CONSTANTS or not name.isidentifier():
             return None
-        if not name.isidentifier():
-            return None
-        return next((names for names in self._fallbacks() if name in names), None)
+        with self._outside_the_chain():
+            return next((names for names in self._fallbacks() if name in names), None)
+
+    @contextmanager
+    def _outside_the_chain(self) -> Iterator[None]:
+        """What a fallback evaluates is no part of the definition in hand, so reading that one is a cycle."""
+        self._chain.append(_FALLBACK)
+        try:
+            yield
+        finally:
+            self._chain.pop()
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and bool(self._visible(name) or self._holder(name) is not None)
@@ -223,5 +233,6 @@ class Definitions(Scope):
             raise wrong_value(message, definition, "Shorten the chain.", "spec-limit")
 
     def __iter__(self) -> Iterator[str]:
-        names = [*self._definitions, *self._given, *(name for found in self._fallbacks() for name in found)]
+        with self._outside_the_chain():
+            names = [*self._definitions, *self._given, *(name for more in self._fallbacks() for name in more)]
         return iter([name for name in dict.fromkeys(names) if name not in self._chain])

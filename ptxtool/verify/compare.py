@@ -11,7 +11,7 @@ from ptxtool.launch import Array
 from ptxtool.spec.host import map_chunks
 from ptxtool.verify.reference import Expected
 from ptxtool.verify.sampling import Claim
-from ptxtool.verify.tolerance import Bound
+from ptxtool.verify.tolerance import EXACT, Bound
 
 _POISON_WORD = np.uint64(0xCDCDCDCDCDCDCDCD)
 
@@ -21,7 +21,7 @@ class Comparison:
     positions: Array  # flat, of the wrong elements
     wanted: Array  # what each should hold, as Python would show it; NaN where the sample does not say
     checked: Array | None  # a mask in the output's shape; None where every element was compared
-    max_abs_error: float  # over the elements that are finite on both sides
+    max_abs_error: float  # infinite where a wrong element is NaN or infinite
 
     def checked_count(self, size: int) -> int:
         return size if self.checked is None else int(np.count_nonzero(self.checked))
@@ -39,8 +39,12 @@ def passing(got: Array, wanted: Array, bound: Bound, dtype: DType) -> tuple[Arra
             odd, narrow = got[~finite], dtype.narrow(wanted[~finite])
             same = (odd == narrow) | (np.isnan(odd) & np.isnan(wanted[~finite]))
             passes[~finite] = same & ~is_poison(odd, dtype) if dtype.is_float else False
-            errors[~finite] = 0.0
+            errors[~finite] = np.where(passes[~finite], 0.0, np.inf)
     return passes, errors
+
+
+def largest_difference(got: Array, wanted: Array, dtype: DType) -> float:
+    return float(passing(got, dtype.widen(wanted), EXACT, dtype)[1].max(initial=0.0))
 
 
 def is_poison(values: Array, dtype: DType) -> Array:
@@ -54,11 +58,12 @@ def compare(output: Array, before: Array, expected: Expected) -> Comparison:
     checked = _mask(output.shape, expected.claims)
     if checked is not None and any(claim.rest_unchanged for claim in expected.claims):
         changed = differing(output, before, dtype, but=checked)
-        found.append((changed, before.reshape(-1)[changed], 0.0))
+        old, new = (array.reshape(-1)[changed] for array in (before, output))
+        found.append((changed, old, largest_difference(new, old, dtype)))
         checked = None
     elif checked is not None and expected.buffer.is_poisoned:
         unwritten = _never_written(output, dtype, but=checked)
-        found.append((unwritten, np.full(len(unwritten), np.nan), 0.0))
+        found.append((unwritten, np.full(len(unwritten), np.nan), np.inf if len(unwritten) else 0.0))
         checked.reshape(-1)[unwritten] = True
     filled = [part for part in found if len(part[0])] or found[:1]
     positions, first = np.unique(np.concatenate([part[0] for part in filled]), return_index=True)

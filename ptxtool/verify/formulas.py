@@ -21,7 +21,7 @@ class Formulas:
 
     def __init__(self, lines: Mapping[str, Expression], inputs: Inputs) -> None:
         self._lines, self._inputs = lines, inputs
-        self._buffers = inputs.plan.buffers
+        self._buffers = inputs.plan.readable
         self._whole = Lazy([*self._buffers], inputs.widened)
 
     def names_needed(self, output: str) -> list[str]:

@@ -30,32 +30,34 @@ class Mismatch:
     writer_of: Callable[[str, int], Note | None] | None
 
     def diagnostic(self, span: Span) -> Diagnostic:
-        dtype, all_positions = self.buffer.dtype, self.comparison.positions
-        unwritten_count = int(np.count_nonzero(self._unwritten(all_positions)))
+        all_positions = self.comparison.positions
         step = -(-len(all_positions) // _MOST_STUDIED)
         positions, wanted = all_positions[::step], self.comparison.wanted[::step]
         unwritten = self._unwritten(positions)
         with np.errstate(all="ignore"):
-            got = self.output.reshape(-1)[positions].astype(np.float64)
-            errors = np.abs(got - wanted)
-            excess = errors / (self.bound.atol + self.bound.rtol * np.abs(wanted.astype(np.float64)))
-            ranks = np.nan_to_num(errors if self.bound.is_exact else excess, nan=np.inf, posinf=np.inf)
-            worst = np.argsort(np.where(unwritten, 1.0, -ranks), kind="stable")[:_WORST_SHOWN]
-            remarks = [*patterns.places(self.buffer, all_positions, self.comparison.checked)]
-            if not unwritten.any():
-                before = self.before.reshape(-1)[positions].astype(np.float64)
-                remark = patterns.values(got, wanted.astype(np.float64), before)
-                remarks += [remark] if remark else []
-            is_rounding = dtype.is_float and bool(
-                np.all(errors <= 4 * dtype.rtol * np.abs(wanted) + dtype.atol)
-            )
+            got, before = (a.reshape(-1)[positions].astype(np.float64) for a in (self.output, self.before))
+            errors = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf)
+            relation = None if unwritten.any() else patterns.values(got, wanted.astype(np.float64), before)
+        worst = np.argsort(np.where(unwritten, 1.0, -errors), kind="stable")[:_WORST_SHOWN]
+        remarks = [*patterns.places(self.buffer, all_positions, self.comparison.checked), relation]
         notes = [
             *(Note(self._element(int(positions[i]), wanted[i], bool(unwritten[i]))) for i in worst),
-            *(Note(remark.rstrip(",")) for remark in remarks),
+            *(Note(remark.rstrip(",")) for remark in remarks if remark),
             *self._writer(int(positions[worst[0]]), bool(unwritten[worst[0]])),
         ]
-        cure = _cure(unwritten_count == len(all_positions), is_rounding, dtype.name)
-        return Diagnostic(CODE, self._headline(unwritten_count), span, cure, notes=tuple(notes))
+        headline = self._headline(int(np.count_nonzero(self._unwritten(all_positions))))
+        cure = self._cure(bool(np.all(unwritten | (got == before))), errors, wanted)
+        return Diagnostic(CODE, headline, span, cure, notes=tuple(notes))
+
+    def _cure(self, is_untouched: bool, errors: Array, wanted: Array) -> str:
+        dtype = self.buffer.dtype
+        if is_untouched:
+            return "Check that the grid covers the output, and the kernel's bounds test."
+        if dtype.is_float and np.all(errors < 4 * dtype.rtol * np.abs(wanted) + dtype.atol):
+            return (
+                f"The errors are small enough to be {dtype} rounding: check the precision and the tolerance."
+            )
+        return "`--dump DIR` saves the arrays, and `--watch LINE` prints registers on the emulator."
 
     def _unwritten(self, positions: Array) -> Array:
         return is_poison(self.output.reshape(-1)[positions], self.buffer.dtype) & self.buffer.is_poisoned
@@ -93,11 +95,3 @@ class Mismatch:
             return
         if note := self.writer_of(self.buffer.name, position * self.buffer.dtype.size):
             yield Note(f"{self._name(position)}: {note.message}", note.span)
-
-
-def _cure(is_all_unwritten: bool, is_rounding: bool, dtype: str) -> str:
-    if is_all_unwritten:
-        return "Check that the grid covers the output, and the kernel's bounds test."
-    if is_rounding:
-        return f"The errors are small enough to be {dtype} rounding: check the precision and the tolerance."
-    return "Check the kernel against the reference."

@@ -82,8 +82,8 @@ def _called(where: FunctionName, inputs: Inputs, sample: Sample) -> _Claims:
     plan, function = inputs.plan, load_function(where)
 
     def buffer(name: str) -> Array | LazyArray:
-        is_lazy = "sample" in names and plan.buffers[name].dtype.is_float
-        return LazyArray(inputs.arrays[name], plan.buffers[name].dtype) if is_lazy else inputs.widened(name)
+        is_lazy = "sample" in names and plan.readable[name].dtype.is_float
+        return LazyArray(inputs.arrays[name], plan.readable[name].dtype) if is_lazy else inputs.widened(name)
 
     def call() -> _Claims:
         results = function.call(available)
@@ -98,7 +98,7 @@ def _called(where: FunctionName, inputs: Inputs, sample: Sample) -> _Claims:
         check_none_unknown(wanted, plan.outputs, function)
         return _Claims({n: _claims(result, plan.outputs[n], function.span) for n, result in wanted.items()})
 
-    available = plan.scope.beneath(Lazy([*plan.buffers], buffer)).beneath({"sample": sample})
+    available = plan.scope.beneath(Lazy([*plan.readable], buffer)).beneath({"sample": sample})
     names = function.argument_names(available)
     key = function.function, sample, _output_types(plan), inputs.fingerprint(names, plan.scope)
     return inputs.memo.get(key, call)

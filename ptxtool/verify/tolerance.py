@@ -24,6 +24,9 @@ class Bound:
         return not (self.rtol or self.atol)
 
 
+EXACT = Bound(0.0, 0.0, "an exact match")
+
+
 @dataclass(frozen=True)
 class Rule:
     rtol: float
@@ -36,7 +39,7 @@ class Rule:
         terms = [f"{name} {value:g}" for name, value in (("rtol", self.rtol), ("atol", self.atol)) if value]
         if self.baseline is not None:
             terms.append(f"{self.factor:g} times the baseline's worst error of {baseline_error:.3g}")
-        description = " plus ".join(terms) or "an exact match"
+        description = " plus ".join(terms) or EXACT.description
         return Bound(self.rtol, self.atol + self.factor * baseline_error, description, self.span)
 
 

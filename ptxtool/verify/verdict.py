@@ -1,5 +1,6 @@
 """Judging the outputs of one run. Guard bands and unchanged inputs are the back end's to check."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -7,19 +8,17 @@ from ptxtool.core.diagnostics import Diagnostic
 from ptxtool.launch import Array, Outcome
 from ptxtool.spec.buffers import BufferPlan
 from ptxtool.spec.inputs import Inputs
-from ptxtool.verify.compare import Comparison, compare, differing
+from ptxtool.verify.compare import Comparison, compare, differing, largest_difference
 from ptxtool.verify.mismatch import Mismatch
 from ptxtool.verify.reference import Expected
-from ptxtool.verify.tolerance import Bound
+from ptxtool.verify.tolerance import EXACT
 from ptxtool.verify.weakness import weak_tolerance
-
-_BIT_FOR_BIT = Bound(0.0, 0.0, "an exact match")
 
 
 @dataclass(frozen=True)
 class Verdict:
     diagnostics: tuple[Diagnostic, ...]
-    max_abs_error: float
+    max_abs_error: float | None  # None where a wrong element is NaN or infinite
     checked_elements: int
     total_elements: int
 
@@ -34,7 +33,7 @@ def judge(outcome: Outcome, inputs: Inputs, expectations: Mapping[str, Expected]
             comparison, bound, span = compare(output, before, expected), expected.bound, expected.span
         else:
             comparison = _against_twin(output, outcome.outputs[buffer.same_as], buffer)
-            bound, span = _BIT_FOR_BIT, buffer.same_as.span
+            bound, span = EXACT, buffer.same_as.span
         if len(comparison.positions):
             mismatch = Mismatch(buffer, output, before, comparison, bound, outcome.writer_of)
             diagnostics.append(mismatch.diagnostic(span))
@@ -47,9 +46,12 @@ def judge(outcome: Outcome, inputs: Inputs, expectations: Mapping[str, Expected]
         cure = "Give `sample.at` an index that picks some."
         span = next(iter(expectations.values())).span
         diagnostics.append(Diagnostic("nothing-to-verify", message, span, cure, blocks_job=True))
-    return Verdict(tuple(diagnostics), worst, checked, total)
+    return Verdict(tuple(diagnostics), worst if math.isfinite(worst) else None, checked, total)
 
 
 def _against_twin(output: Array, twin: Array, buffer: BufferPlan) -> Comparison:
     positions = differing(output, twin, buffer.dtype)
-    return Comparison(positions, buffer.dtype.widen(twin.reshape(-1)[positions]), None, 0.0)
+    got, wanted = (array.reshape(-1)[positions] for array in (output, twin))
+    return Comparison(
+        positions, buffer.dtype.widen(wanted), None, largest_difference(got, wanted, buffer.dtype)
+    )

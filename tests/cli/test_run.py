@@ -109,6 +109,24 @@ def test_defines_and_constants_go_both_ways(run, write):
     assert run(path, "--set", "VALUE=5").code == 1
 
 
+def test_words_that_only_look_like_constants_leave_the_defines_right(run, write):
+    write(
+        "fill.ptxm", FILL.replace(".equ VALUE, 1", ".equ TYPE, f32\n.equ VALUE, sizeof(TYPE)\n.equ HALF, 2")
+    )
+    text = """
+        ptx: fill.ptxm
+        defines: {TYPE: dtype}
+        values: {dtype: f64, mode: "fast", rows: HALF}
+        grid: 1
+        block: 4
+        params: {out: {dtype: u32, shape: [rows, 2], role: out}}
+        reference: {out: 24}
+        variants: {only: {when: dtype == f16 and mode == 'fast'}}
+        shapes: {a: {dtype: F16}}
+    """
+    assert column(run(write("a.yaml", text)), "status") == ["passed"]
+
+
 @pytest.mark.parametrize(
     ("flags", "code", "words"),
     [

@@ -42,6 +42,17 @@ def test_set_replaces_a_constant_param(write):
     assert arguments(path, n=7)[3] == packed("I", 7)
 
 
+def test_set_replaces_a_computed_param_unless_that_reads_it(write):
+    path = write("a.yaml", spec("scale", "x: x, out: out, alpha: 1 / n, n: quads", "values: {quads: n // 4}"))
+    assert arguments(path, n=8, alpha=3)[2:] == (packed("f", 3), packed("I", 2))
+
+
+def test_the_reference_knows_a_buffer_by_its_params_key_too(write):
+    path = write("a.yaml", spec("scale", "a: x, out: out, alpha: 1, n: 1", "reference: {out: a.max()}"))
+    case = prepare(path, verify=True)
+    assert case.expected["out"].claims[0].values[0, 0, 0] == case.job.buffers["x"].data.max()
+
+
 def test_the_reference_sees_a_float_as_it_was_packed(write):
     path = write("a.yaml", spec("scale", "x: x, out: out, alpha: 0.1, n: 4"))
     assert prepare(path).plan.scope["alpha"] == 0.10000000149011612

@@ -100,6 +100,7 @@ def test_windows_paths(write, path):
         ("block: 256", "block: {x: 256}", "invalid-spec", 4, "found a map"),
         ("block: 256\n", "", "invalid-spec", 1, "no `block`"),
         ("entry: scale", "entry: scal", "invalid-spec", 2, "Did you mean `scale`?"),
+        ("entry: scale", r'entry: "\ud83d\ude00\ud800"', "invalid-spec", 2, "\U0001f600\ufffd"),
         ("entry: scale\n", "", "invalid-spec", 1, "Add `entry:`"),
         ("kernels.ptx", "gone.ptx", "unreadable-file", 1, "gone.ptx"),
         ("cdiv(n, 256)", "n / 256", "invalid-spec", 3, "`//`"),

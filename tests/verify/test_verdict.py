@@ -73,6 +73,10 @@ def test_the_worst_element_comes_first(write):
     assert result.max_abs_error == 8
 
 
+def test_no_error_is_claimed_where_a_wrong_element_is_nan(write):
+    assert run(spec(write), spoilt(0, None)).max_abs_error is None
+
+
 def test_the_command_that_repeats_it_survives_a_shell(write):
     path = spec(write, more='shapes: {"it\'s $big": {rows: [3]}}')
     command = story(run(path, spoilt(0, None), seed=7)).rpartition("To repeat it: ")[2]
