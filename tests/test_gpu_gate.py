@@ -1,0 +1,49 @@
+"""`make ci-gpu`'s own logic, with a stand-in for the commands that need a card."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+# Writes its name to its report, which is its last argument, and exits as FAILS says.
+STAND_IN = """\
+for last; do :; done
+mkdir -p "$(dirname "$last")"; echo "$1" > "$last"
+case "$FAILS" in "$1":*) exit "${FAILS#*:}";; esac
+"""
+
+
+@pytest.fixture
+def ci_gpu(write, tmp_path, monkeypatch):
+    monkeypatch.delenv("MAKEFLAGS", raising=False)  # or an outer make's variables would count as given
+    stand_in, reports = write("ptxtool.sh", STAND_IN), tmp_path / "reports"
+
+    def make(*variables):
+        command = [
+            "make",
+            "ci-gpu",
+            "PYTHON=none",
+            f"PTXTOOL=sh {stand_in}",
+            f"REPORTS={reports}",
+            *variables,
+        ]
+        done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
+        return done.returncode == 0, sorted(path.name for path in reports.iterdir())
+
+    return make
+
+
+def test_the_first_run_becomes_the_baseline_and_the_next_is_compared(ci_gpu):
+    assert ci_gpu() == (True, ["baseline.json", "bench.json", "check.xml", "run.xml"])
+    assert ci_gpu() == (True, ["baseline.json", "bench.json", "check.xml", "compare.xml", "run.xml"])
+    assert ci_gpu("FAILS=compare:1")[0] is False
+
+
+@pytest.mark.parametrize("failure", ["check:1", "run:2", "bench:1"])
+def test_a_failed_step_fails_the_gate_leaves_every_report_and_sets_no_baseline(failure, ci_gpu):
+    assert ci_gpu(f"FAILS={failure}") == (False, ["bench.json", "check.xml", "run.xml"])
+
+
+def test_a_baseline_that_was_named_is_never_made_up(ci_gpu, tmp_path):
+    passed, reports = ci_gpu(f"BASELINE={tmp_path / 'gone.json'}", "FAILS=compare:2")
+    assert (passed, "compare.xml" in reports, (tmp_path / "gone.json").exists()) == (False, True, False)
