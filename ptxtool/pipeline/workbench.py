@@ -1,7 +1,7 @@
 """The steps that take one case to its result. `run`, `bench`, `tune` and the API all use these."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from ptxtool.pipeline.loading import Kernel
 from ptxtool.pipeline.results import CaseResult
 from ptxtool.pipeline.selection import Selection, select_cases
 from ptxtool.spec import host
+from ptxtool.spec.buffers import BufferPlan
 from ptxtool.spec.cases import DEFAULT_SHAPE, Case
 from ptxtool.spec.context import CaseContext
 from ptxtool.spec.inputs import Inputs
@@ -102,9 +103,9 @@ class Workbench:
                 if unfit := next((kernel for kernel, arch in arches.items() if arch is None), None):
                     return self._cannot_run(case, unfit, result)
                 assembled = {k: self.kernels.program(k, arch) for k, arch in arches.items() if arch}
+                self._check_memory(context.buffers.values())
                 plan = plan_case(context, backend.device)
                 result = replace(result, values=chosen_values(context))
-                self._check_memory(plan)
                 if self.options.verify:
                     check_coverage(plan)
         except DiagnosticError as error:
@@ -166,13 +167,13 @@ class Workbench:
         cure = "Use a card of that generation, another variant, or `--backend cpu`."
         raise cannot("target-mismatch", reason, target.span if target else None, cure)
 
-    def _check_memory(self, plan: Plan) -> None:
-        device = self.backend.device
+    def _check_memory(self, buffers: Collection[BufferPlan]) -> None:
+        device, total = self.backend.device, sum(buffer.nbytes for buffer in buffers)
         for holder, limit in ((device.name, device.memory_bytes), ("this machine", host.memory_bytes())):
-            if plan.nbytes > limit:
-                largest = max(plan.buffers.values(), key=lambda buffer: buffer.nbytes)
+            if total > limit:
+                largest = max(buffers, key=lambda buffer: buffer.nbytes)
                 message = (
-                    f"the buffers take {min(plan.nbytes, 1 << 900) / 2**30:,.4g} GiB, "
+                    f"the buffers take {min(total, 1 << 900) / 2**30:,.4g} GiB, "
                     f"over the limit of {limit / 2**30:,.3g} GiB, the memory of {holder}"
                 )
                 raise cannot("out-of-memory", message, largest.span, f"Shrink `{largest.name}`, the largest.")

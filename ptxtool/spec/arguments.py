@@ -44,7 +44,7 @@ class Binder:
     entry: Routine
     scope: Scope
     addresses: Mapping[str, Address]
-    replaced: Collection[str]  # the params whose values the shape or `--set` gives
+    replaced: Collection[str]  # the params whose values `--set` gives
     scalars: dict[str, int | float] = field(default_factory=dict)  # as packed, for the reference
 
     def bind(self, params: Mapping[str, Param], span: Span) -> tuple[Argument, ...]:

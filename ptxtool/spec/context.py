@@ -80,7 +80,7 @@ class CaseContext:
         return {name: value for name, value in scalars.items() if name not in self._declared}
 
     def settable_params(self) -> list[str]:
-        """Params such as `n: 20`, which a shape or `--set` replaces by name, since they do not read it."""
+        """Params such as `n: 20`, which `--set` replaces by name, since they do not read it."""
         return [name for name, value in self._scalar_params().items() if name not in self._reads(value)]
 
     def _reads(self, expression: Expression) -> set[str]:

@@ -84,7 +84,7 @@ def _threads(geometry: Geometry, entry: Routine) -> Iterator[_Excess]:
         for axis, size, limit in zip("xyz", getattr(geometry, key), limits, strict=True):
             if size > limit:
                 message = f"the {key} is {size:,} in {axis}, over the limit of {limit:,}"
-                yield _Excess(key, message, f"Reshape the {key}; x has the most room.")
+                yield _Excess(key, message, f"Spread the {key} over its axes, or shrink it.")
     if (required := _directive(entry, "reqntid")) and required != geometry.block:
         message = f"the block is {list(geometry.block)}, and `{entry.name}` has .reqntid {list(required)}"
         yield _Excess("block", message, "Leave `block` out, or make it the same.")

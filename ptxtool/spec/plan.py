@@ -107,7 +107,9 @@ def _plan_launch(
         scope = scope.beneath({"iteration": iteration})
     entry = _entry(step, kernel, scope)
     geometry = plan_geometry(step.keys, scope, kernel.unit, entry, device)
-    binder = Binder(entry, scope, context.addresses, context.chosen.keys() & context.settable_params())
+    binder = Binder(
+        entry, scope, context.addresses, context.case.overrides.keys() & context.settable_params()
+    )
     arguments = binder.bind(step.keys.params, step.span)
     writes = step.own.set if step.own else {}
     for name in writes.keys() - context.buffers.keys():
@@ -134,10 +136,14 @@ def _entry(step: Step, kernel: Kernel, scope: Scope) -> Routine:
 def _unused_values(context: CaseContext) -> Iterator[Diagnostic]:
     """A shape may hold any name, so a misspelt one shows only by being read nowhere."""
     case = context.case
-    known = {*case.spec.words, *context.settable_params()}
+    known, fixed_params = set(case.spec.words), context.settable_params()
     known |= {name for step in context.active_steps() for name in context.kernel(step).constants}
     for key in case.shape.written_keys() if case.shape else ():
-        if key in known or key in case.recipe.defines or key in Shape.model_fields:
+        if key in fixed_params and key in case.values and not case.recipe.launches:
+            message = f"the param `{key}` does not read this value, and keeps its own"
+            cure = f"Write `{key}: {key}` in `params`, with its default under `values`."
+            yield Diagnostic("unused-value", message, key.span, cure, Severity.WARNING)
+        if key in known or key in fixed_params or key in case.recipe.defines or key in Shape.model_fields:
             continue
         cure = suggest(key, [*Shape.model_fields, *(n for n in case.recipe.values if n not in case.values)])
         message = f"nothing reads `{key}`, so it changes nothing"

@@ -9,7 +9,8 @@ from ptxtool.pipeline.selection import Selection
 from ptxtool.pipeline.workbench import RunOptions, Workbench
 from tests.spec.bench import KERNELS, SCALE, ScriptedBackend
 
-SWEEP = SCALE + "  sweep: {n: [1, 1 << 5], alpha: [2, 3]}\n  large: {n: 1 << 27, gpu_only: true}\n"
+SWEEP = SCALE.replace("alpha: 0.5", "alpha: alpha").replace("shapes:", "values: {alpha: 0.5}\nshapes:")
+SWEEP += "  sweep: {n: [1, 1 << 5], alpha: [2, 3]}\n  large: {n: 1 << 27, gpu_only: true}\n"
 SWEPT = ["sweep:n=1,alpha=2", "sweep:n=1,alpha=3", "sweep:n=1<<5,alpha=2", "sweep:n=1<<5,alpha=3"]
 
 FILL = """\
@@ -87,7 +88,7 @@ def test_shards_deal_each_case_once(run, write):
 
 
 def test_set_replaces_a_sweep_and_may_read_what_it_hides(run, write):
-    ran = run(write("a.yaml", SWEEP + "values: {n: 3}"), "--shape", "sweep", "--set", "n=n*2")
+    ran = run(write("a.yaml", SWEEP.replace("{alpha: 0.5}", "{n: 3}")), "--shape", "sweep", "--set", "n=n*2")
     assert column(ran, "shape") == ["sweep:alpha=2", "sweep:alpha=3"]
     assert column(ran, "values") == [{"alpha": 2, "n": 6}, {"alpha": 3, "n": 6}]
 
@@ -158,7 +159,7 @@ def test_one_bad_case_or_spec_never_stops_the_next(run, write, tmp_path):
     write("b/workflow.yaml", "on: push")
     ran = run(tmp_path, tmp_path / "b" / "b.yml")
     assert (ran.code, column(ran, "status")) == (2, ["failed", "error", "passed"])
-    assert ran.codes == ["spec-syntax", "output-mismatch", "param-mismatch"]
+    assert ran.codes == ["spec-syntax", "output-mismatch", "out-of-memory"]
 
 
 def test_a_mismatch_names_the_store_and_its_command_repeats_it(cli, write):

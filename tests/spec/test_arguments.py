@@ -42,6 +42,12 @@ def test_set_replaces_a_constant_param(write):
     assert arguments(path, n=7)[3] == packed("I", 7)
 
 
+def test_a_shape_never_replaces_a_param_and_says_so(write):
+    case = prepare(write("a.yaml", spec("scale", "x: x, out: out, alpha: 2, n: 4", "shapes: {s: {n: 7}}")))
+    assert case.job.launches[0].arguments[3] == packed("I", 4)
+    assert [(d.code, d.span.line) for d in case.result.diagnostics] == [("unused-value", 7)]
+
+
 def test_set_replaces_a_computed_param_unless_that_reads_it(write):
     path = write("a.yaml", spec("scale", "x: x, out: out, alpha: 1 / n, n: quads", "values: {quads: n // 4}"))
     assert arguments(path, n=8, alpha=3)[2:] == (packed("f", 3), packed("I", 2))
