@@ -75,8 +75,10 @@ class ConfigFinder:
 
     def _for_folder(self, folder: Path) -> Config:
         if folder not in self._by_folder:
-            inherited = Config if folder == folder.parent else lambda: self._for_folder(folder.parent)
-            self._by_folder[folder] = read_config(folder / "pyproject.toml") or inherited()
+            own = read_config(folder / "pyproject.toml")
+            self._by_folder[folder] = own or (
+                Config() if folder == folder.parent else self._for_folder(folder.parent)
+            )
         return self._by_folder[folder]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ptxtool import lint
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note, Severity, Status, status_of
-from ptxtool.core.source import Source
+from ptxtool.core.source import Source, Span
 from ptxtool.core.targets import Arch
 from ptxtool.ir.model import Routine
 from ptxtool.pipeline.arches import ArchChoice, arches_for, known_target, peek_target, target_mismatch
@@ -25,6 +25,8 @@ from ptxtool.toolchain.occupancy import occupancy
 from ptxtool.toolchain.ptxas import Assembly, assemble
 
 _STRICT_REASON = "warnings fail under --strict"
+
+_Identity = tuple[str, str, Span | None]  # of a diagnostic: its code, message and place
 
 
 @dataclass(frozen=True)
@@ -180,9 +182,9 @@ def measured_target(path: str, entry: Routine, binary: Binary) -> TargetResult:
 def _merge_arches(
     found: Mapping[Arch | None, list[Diagnostic]],
 ) -> tuple[list[Diagnostic], dict[Arch | None, list[Diagnostic]]]:
-    """Each diagnostic once, in source order, however many architectures or expansions gave it."""
-    first: dict[object, Diagnostic] = {}
-    arches: dict[object, dict[Arch | None, None]] = defaultdict(dict)
+    """Each diagnostic once, in source order, however many architectures gave it."""
+    first: dict[_Identity, Diagnostic] = {}
+    arches: dict[_Identity, dict[Arch | None, None]] = defaultdict(dict)
     for arch, diagnostics in found.items():
         for diagnostic in diagnostics:
             key = diagnostic.code, diagnostic.message, diagnostic.span
