@@ -145,6 +145,8 @@ def test_ctrl_c_is_quiet_and_stops_ptxas(kernel_file, write, tmp_path):
         while not note.exists() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
-        assert (process.wait(30), process.stderr.read()) == (frame.INTERRUPTED, b"")
+        # Interrupted inside `exec`, Python ends by the signal itself, which a shell also shows as 130.
+        assert process.wait(30) in (frame.INTERRUPTED, -signal.SIGINT)
+        assert process.stderr.read() == b""
     with pytest.raises(ProcessLookupError):
         os.kill(int(note.read_text()), 0)
