@@ -75,7 +75,7 @@ def _with_dead_slots_nan(cache, block_table, lengths):
 def _slice(first, last):
     """A table whose tiles all lie in the spare page, but for those of slices `first` to `last`."""
 
-    def table(block_table, lengths, tuning, slot, splits, pages, page, WARPS):  # noqa: N803
+    def table(block_table, lengths, tuning, slot, splits, pages, page, WARPS):
         split_tokens, poll_tiles = (int(word) for word in tuning[slot, :2])
         slice_tokens = np.clip(lengths // split_tokens, 1, splits) * WARPS * poll_tiles * TILE_TOKENS
         turn = np.arange(block_table.shape[1]) * page // slice_tokens[:, None]
