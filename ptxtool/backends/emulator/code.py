@@ -39,9 +39,15 @@ class Gate:
 class Gathering(Gate):
     """Waits for the other threads that must execute the same instruction."""
 
+    is_one_line = True  # not just one with the same effect
+
     def missing(self, regs: Registers) -> Array:
         """Their ids."""
         raise NotImplementedError
+
+    def never_came(self, regs: Registers, exited: Array) -> Array:
+        """Of the missing threads that have since exited, those that did not take part in any way."""
+        return exited
 
     def fault(self, regs: Registers, missing: Array, instead: str) -> Diagnostic:
         """For threads that will never come. `instead` says what they do."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ptxtool.backends.emulator.code import Block, Gathering
-from ptxtool.backends.emulator.grid import Lanes, name_ranges
+from ptxtool.backends.emulator.grid import Lanes
 from ptxtool.backends.emulator.loops import Loop, loop_through
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
@@ -110,7 +110,7 @@ class Watchdog:
                 continue
             alive = self.wave.roster.alive[missing]
             self.awaited[regs.frame.serial, block] = missing[alive]
-            gone = missing[~alive]
+            gone = block.gate.never_came(regs, missing[~alive])
             works = set(self._last_work[gone].tolist()) - {None}
             after = (
                 {regs.frame.code.blocks[i] for i in regs.frame.code.reachable_from(block)} if works else set()
@@ -132,7 +132,7 @@ class Watchdog:
     def _absent_threads(self, waiting: list[Group]) -> Diagnostic | None:
         """A gathering whose other threads are held at a later instruction."""
         for regs, block in sorted(waiting, key=lambda group: group.block.index):
-            if isinstance(block.gate, Gathering):
+            if isinstance(block.gate, Gathering) and block.gate.is_one_line:
                 for other, place in waiting:
                     held = np.intersect1d(block.gate.missing(regs), other.lanes.ids)
                     if len(held) and place.gate is not None and not place.gate.gives_up:
@@ -142,7 +142,9 @@ class Watchdog:
     def _deadlock(self, waiting: list[Group], yielded: list[Group]) -> Diagnostic:
         notes = [
             Note(f"{self._name(regs.lanes)}: waiting {block.gate.awaits(regs)}", block.gate.op.span)
-            for regs, block in sorted(waiting, key=lambda g: isinstance(g.block.gate, Gathering))
+            for regs, block in sorted(
+                waiting, key=lambda group: getattr(group.block.gate, "is_one_line", False)
+            )
             if block.gate is not None
         ]
         notes[:0] = [
@@ -158,11 +160,7 @@ class Watchdog:
         return Diagnostic("deadlock", message, notes[0].span, cure, notes=tuple(notes[1:_MOST_NOTES]))
 
     def _name(self, lanes: Lanes) -> str:
-        block, _, first = lanes.by_block[0]
-        others = len(lanes.blocks) - 1
-        name = f"thread{'s' * (first.count > 1)} {name_ranges(first.thread)} of "
-        name += self.wave.grid.name_block(block + self.wave.first_block)
-        return name + (f" (and some in {others} more block{'s' * (others > 1)})" if others else "")
+        return self.wave.name_threads(lanes.ids)
 
 
 def _span_of(block: Block) -> Span:

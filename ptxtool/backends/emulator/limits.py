@@ -3,12 +3,12 @@
 # Few, so that a persistent kernel loops over its tiles even in a small case.
 SM_COUNT = 4
 MAX_SHARED_BYTES = 227 << 10
-MAX_CLUSTER_BLOCKS = 16
 REGISTERS_PER_BLOCK = 65536
 # What an H100 holds at once. Blocks that wait on one another get this much room, and no more.
 MAX_RESIDENT_THREADS = 132 * 2048
 MAX_RESIDENT_BLOCKS = 132 * 32
 MAX_CALL_DEPTH = 1024
+ALLOCA_BYTES = 1024  # for each thread: the driver's default stack
 
 WAVE_THREADS = 32768  # enough to hide the interpreter, and few enough for the cache
 WAVE_BYTES = 192 << 20

@@ -21,7 +21,7 @@ from ptxtool.backends.emulator.races.stamps import AGENT_MASK, TIME_SHIFT, Timel
 from ptxtool.backends.emulator.scheduler import Scheduler
 from ptxtool.backends.emulator.unset import Origins
 from ptxtool.backends.emulator.wave import Wave
-from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note, cannot
 from ptxtool.launch import Array, Job, Launch, Outcome, Progress, Role
 
 _HEARTBEAT_SECONDS = 0.25
@@ -83,7 +83,11 @@ class Run:
             finally:
                 vars(wave).clear()  # its parts point back at it, and would wait for the cycle collector
             self._blocks_done += len(blocks)
-            self.is_overdue()
+            if self.is_overdue() and blocks.stop < grid.blocks:
+                message = f"only {blocks.stop:,} of {grid.blocks:,} blocks are done {self.describe_limit()}"
+                raise cannot(
+                    "timeout", message, kernel.entry.node.span, "Raise `--timeout`, or use a smaller shape."
+                )
 
     def can_admit_more(self, wave: Wave) -> bool:
         return wave.first_block + wave.blocks < wave.grid.blocks and wave.blocks < _most_resident(wave.grid)
@@ -145,7 +149,7 @@ class Run:
         when = int(time_of(np.array(stamp)))
         grid = next(grid for start, grid in reversed(self.launched) if start < when)
         span = self.timeline.site_of(when << TIME_SHIFT).op.span
-        return Note(f"{grid.name_agent(stamp & AGENT_MASK)} stored it here", span)
+        return Note(f"last written here, by {grid.name_agent(stamp & AGENT_MASK)}", span)
 
 
 def _most_resident(grid: Grid) -> int:
@@ -153,7 +157,7 @@ def _most_resident(grid: Grid) -> int:
 
 
 def run_job(job: Job, launches: Launches, progress: Progress | None) -> Outcome:
-    """Inputs are never changed, so blocks that wait for later ones can simply start again in a larger wave."""
+    """Inputs are never changed, so where blocks wait for later ones, it starts again with larger waves."""
     crowding = 1
     while True:
         try:

@@ -125,8 +125,8 @@ class Scheduler:
 
     def _meet_across_lines(self) -> bool:
         gates = {p: g.block.gate for p, g in self.waiting.items() if isinstance(g.block.gate, Gathering)}
-        for gate in gates.values():
-            alike = [place for place, other in gates.items() if other.op.modifiers == gate.op.modifiers]
+        for name, gate in {gate.op.node.mnemonic.text: gate for gate in gates.values()}.items():
+            alike = [place for place, other in gates.items() if other.op.node.mnemonic.text == name]
             met = gate.meet([(gates[p], self.waiting[p].regs) for p in alike]) if len(alike) > 1 else None
             for place, chosen in zip(alike, met or (), strict=False):
                 if chosen.any():

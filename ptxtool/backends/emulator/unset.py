@@ -38,7 +38,7 @@ class Unset(NamedTuple):
 
 
 def all_ones(dtype: np.dtype[np.generic]) -> Array:
-    return np.ones(1, bool) if dtype == bool else np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
+    return np.ones(1, bool) if dtype.kind == "b" else np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype)
 
 
 def wholly(lanes: Array, origin: Array, dtype: np.dtype[np.generic]) -> Unset:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptxtool.backends.emulator.grid import Grid, Lanes, Roster
+from ptxtool.backends.emulator.grid import Grid, Lanes, Roster, name_ranges
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.memory.regions import Region
 from ptxtool.backends.emulator.memory.spaces import Memory
@@ -58,6 +58,13 @@ class Wave:
 
     def name_thread(self, thread: int | np.integer[Any]) -> str:
         return self.grid.name_agent(int(self.clocks.agents[thread]))
+
+    def name_threads(self, ids: Array) -> str:
+        blocks, threads = np.divmod(ids, self.grid.stride)
+        first, others = threads[blocks == blocks[0]], len(np.unique(blocks)) - 1
+        name = f"thread{'s' * (len(first) > 1)} {name_ranges(first)} of "
+        name += self.grid.name_block(int(blocks[0]) + self.first_block)
+        return name + (f" (and some in {others} more block{'s' * (others > 1)})" if others else "")
 
     def observe(self, access: Access) -> None:
         """Every access passes here. One that reaches further into global memory than before is headway."""

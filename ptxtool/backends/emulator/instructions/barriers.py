@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxtool.backends.emulator.code import Action, Gate
+from ptxtool.backends.emulator.code import Action, Gate, Gathering
 from ptxtool.backends.emulator.grid import WARP
 from ptxtool.backends.emulator.instructions.gathering import WholeWarp, all_or_which
 from ptxtool.backends.emulator.operands import Operands
@@ -25,6 +25,33 @@ class _Released(Gate):
 
     def awaits(self, regs: Registers) -> str:
         return regs.wave.barriers.describe(int(regs.lanes.ids[0]))
+
+
+class _BlockReleased(_Released, Gathering):
+    """An aligned barrier without a count, which every thread of the block must come to unless it exits."""
+
+    is_one_line = False
+
+    def missing(self, regs: Registers) -> Array:
+        wave, lanes = regs.wave, regs.lanes
+        ids = (lanes.blocks[:, None] * lanes.stride + np.arange(lanes.stride)).reshape(-1)
+        return self.never_came(regs, ids[wave.roster.alive[ids]])
+
+    def never_came(self, regs: Registers, exited: Array) -> Array:
+        rounds, lanes = regs.wave.barriers.last_round, regs.lanes
+        awaited = rounds[
+            lanes.ids[np.searchsorted(lanes.block, exited // lanes.stride).clip(max=lanes.count - 1)]
+        ]
+        return np.asarray(exited[(rounds[exited] < awaited) & np.isin(exited // lanes.stride, lanes.blocks)])
+
+    def fault(self, regs: Registers, missing: Array, instead: str) -> Diagnostic:
+        message = (
+            f"the whole block must come to this barrier, but {regs.wave.name_threads(missing)} {instead}"
+        )
+        cure = (
+            "Move it out of the branch, or give it the count of the threads that come: `bar.sync 1, COUNT`."
+        )
+        return Diagnostic("divergent-barrier", message, self.op.span, cure)
 
 
 class _ClusterArrived(Gate):
@@ -52,7 +79,8 @@ def barrier(operands: Operands) -> list[Action]:
         )
 
     aligned = WholeWarp(op) if op.opcode == "bar" or operands.has("aligned") else None
-    stages = [Action(arrive, aligned), Action(gate=_Released(op))][: 1 + waits]
+    released = _BlockReleased(op) if aligned and not count else _Released(op)
+    stages = [Action(arrive, aligned), Action(gate=released)][: 1 + waits]
     if reduces:
         write = operands.result(operands[0], operands.type)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from ptxtool.backends.emulator import semantics
 from ptxtool.backends.emulator.code import Action
-from ptxtool.backends.emulator.instructions import loads
+from ptxtool.backends.emulator.instructions import atomics, loads
 from ptxtool.backends.emulator.instructions.gathering import WholeWarp
 from ptxtool.backends.emulator.instructions.mbarriers import BarrierOperand
 from ptxtool.backends.emulator.memory import transfer
@@ -20,12 +20,14 @@ from ptxtool.backends.emulator.operands import Address, Operands
 from ptxtool.backends.emulator.races.leases import Completion
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.backends.emulator.semantics import InvalidOperand, Unsupported
+from ptxtool.backends.emulator.sync.copies import Reading
 from ptxtool.backends.emulator.sync.mbarriers import MBarrier
 from ptxtool.backends.emulator.unset import Unset
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, cannot
 from ptxtool.ir.model import Memory, Op
 from ptxtool.launch import Array
 
+Finish = Callable[[], None]
 _CHUNK = 16
 _MAP_BYTES = 128
 _OFFSET_MASK = (1 << RANK_SHIFT) - 1
@@ -60,14 +62,12 @@ def _chunks(one: Registers, op: Op, start: int, size: int, unit: int = _CHUNK) -
     return start + np.arange(0, size, unit)
 
 
-def _read_map(
-    one: Registers, op: Op, address: Address, space: str | None = None
-) -> tuple[list[Access], bytes]:
+def _read_map(one: Registers, op: Op, address: Address, space: str | None = None) -> bytes:
     accesses = _locate(one, Site(op, space, _CHUNK), _chunks(one, op, _start(one, address, op), _MAP_BYTES))
     first = accesses[0]
     offset = np.array([first.start - first.region.lead])
     one.wave.memory.check_alignment(first.site, first.region, first.lanes, offset, 64)
-    return accesses, transfer.load(one.wave, accesses)[0].tobytes()
+    return transfer.load(one.wave, accesses)[0].tobytes()
 
 
 class _Copy:
@@ -94,7 +94,6 @@ class _Copy:
         self.size = None if self.coordinates else operands.source(rest.pop(0), "u32")
         self.barrier = BarrierOperand(operands, rest.pop(0)) if target == "shared" else None
         self.ranks = operands.source(rest.pop(0), "b16") if operands.has("multicast::cluster") else None
-        self.type = operands.type if self.reduces and not self.coordinates else None
 
     def __call__(self, regs: Registers) -> None:
         for one in _each_thread(regs):
@@ -116,7 +115,7 @@ class _Copy:
             source, target = (
                 _chunks(one, self.op, _start(one, each, self.op), size) for each in (self.source, self.target)
             )
-            self._write(one, target, self._read(one, source, _CHUNK), self.type)
+            self._write(one, target, *self._read(one, source, _CHUNK), None)
 
     def _tensor(self, one: Registers) -> None:
         op, stores = self.op, self.barrier is None
@@ -125,59 +124,64 @@ class _Copy:
         coordinates = [
             int(one.require(key, op, "is a coordinate").view(np.int32)[0]) for key in self.coordinates
         ]
-        box = semantics.tensor_box(_read_map(one, op, tensor)[1], coordinates, start & _OFFSET_MASK)
+        box = semantics.tensor_box(_read_map(one, op, tensor), coordinates, start & _OFFSET_MASK)
         shared = box.shared_addresses + (start & ~_OFFSET_MASK)
         inside = np.flatnonzero(box.inside)
-        whole = len(inside) == len(shared)
         if stores:
             if len(inside):
                 self._write(
                     one,
                     box.global_addresses[inside],
-                    self._read(one, shared[inside], box.piece_bytes),
+                    *self._read(one, shared[inside], box.piece_bytes),
                     box.type,
                 )
             return
-        units, unset = (
-            self._read(one, box.global_addresses[inside], box.piece_bytes) if len(inside) else (None, None)
-        )
-        if units is None or not whole:
-            filled = box.fill.view(UNITS[box.piece_bytes]).repeat(len(shared))
-            filled[inside] = filled[:1] if units is None else units
+        (units, unset), finish = self._read(one, box.global_addresses[inside], box.piece_bytes)
+        if len(inside) < len(shared):
+            filled = box.fill.view(units.dtype).repeat(len(shared))
+            filled[inside] = units
             units, unset = filled, unset and Unset(*(_scattered(each, inside, len(shared)) for each in unset))
-        self._write(one, shared, (units, unset), box.type)
+        self._write(one, shared, (units, unset), finish, box.type)
 
-    def _read(self, one: Registers, addresses: Array, width: int) -> transfer.Loaded:
+    def _read(self, one: Registers, addresses: Array, width: int) -> tuple[transfer.Loaded, Finish]:
+        """The bytes, and what to do when an mbarrier finds the copy finished."""
         wave, thread = one.wave, int(one.lanes.ids[0])
+        if not len(addresses):
+            return (np.zeros(0, UNITS[width]), None), lambda: None
         accesses = _locate(
             one, self.reading if width == _CHUNK else replace(self.reading, width=width), addresses
         )
         if self.reading.space == "global":
-            return transfer.load(wave, accesses)
-        # A copy to another block is over when that block says so, which this block cannot see.
-        completion = Completion(thread, 1, 0)
+            return transfer.load(wave, accesses), partial(
+                Reading(accesses, wave.run.timeline.now).finish, wave
+            )
+        completion = Completion(thread, 1)
         if self.barrier is None:
             group = wave.bulk_copies.open_group(thread)
             group.op, completion = self.op, group.reading
         for access in accesses:
             if access.region.shadow is not None:
                 access.region.shadow.lease(wave, access, completion, one.lanes.ids)
-        return transfer.merged(accesses, [transfer.peek(wave, access) for access in accesses])
+        value = transfer.merged(accesses, [transfer.peek(wave, access) for access in accesses])
+        return value, completion.end_for_all
 
-    def _write(self, one: Registers, addresses: Array, value: transfer.Loaded, type_name: str | None) -> None:
+    def _write(
+        self, one: Registers, addresses: Array, value: transfer.Loaded, finish: Finish, type_name: str | None
+    ) -> None:
         wave, thread, width = one.wave, int(one.lanes.ids[0]), value[0].itemsize
         site = self.writing if width == _CHUNK else replace(self.writing, width=width)
         for barrier, shift in self._destinations(one, int(addresses[0])):
             for access in _locate(one, site, addresses + shift if shift else addresses):
                 access.engine = barrier and barrier.engine
                 if self.reduces:
-                    updates = loads.updates_for(self.op.modifiers, type_name)
-                    loads.apply_update(one, access, updates, [loads.picked(access, value)])
+                    updates = atomics.updates_for(self.op.modifiers, type_name)
+                    atomics.apply_update(one, access, updates, [atomics.picked(access, value)])
                 else:
                     transfer.store(wave, [access], *value)
                 if barrier is None:
                     wave.bulk_copies.open_group(thread).writes.append(access)
             if barrier is not None:
+                barrier.count_later(finish)
                 barrier.count_later(partial(barrier.expect, self.op, thread, -width * len(addresses)))
 
     def _destinations(self, one: Registers, start: int) -> list[tuple[MBarrier | None, int]]:
@@ -255,7 +259,7 @@ def publish_map(operands: Operands) -> Action:
     def step(regs: Registers) -> None:
         regs.wave.clocks.sync_warps(regs.lanes)
         for one in _each_thread(regs.child(np.searchsorted(regs.lanes.ids, regs.lanes.warps * 32))):
-            encoded = np.frombuffer(_read_map(one, op, source, "shared")[1], UNITS[_CHUNK])
+            encoded = np.frombuffer(_read_map(one, op, source, "shared"), UNITS[_CHUNK])
             transfer.store(
                 one.wave, _locate(one, site, _chunks(one, op, _start(one, target, op), _MAP_BYTES)), encoded
             )

@@ -175,9 +175,13 @@ def _enter(
         deed = f"is {MAX_CALL_DEPTH} calls deep"
         raise _fault(caller, op, 0, deed, "Check the recursion's base case.", "stack-overflow")
 
+    allocated = wave.memory.allocated[everyone.ids]
+
     def on_return(scheduler: Scheduler, regs: Registers, block: Block) -> None:
         whole = regs.lanes.count == everyone.count
-        back = caller if whole else caller.child(np.searchsorted(everyone.ids, regs.lanes.ids))
+        index = np.searchsorted(everyone.ids, regs.lanes.ids)
+        back = caller if whole else caller.child(index)
+        wave.memory.allocated[regs.lanes.ids] = allocated[index]
         for inner, outer in zip(callee.returns, results, strict=True):
             _put(back, outer, _get(regs, inner, _size(inner), block.op or op))
         scheduler.resume(back, site.successors[-1])

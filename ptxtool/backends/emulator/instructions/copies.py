@@ -8,14 +8,15 @@ from functools import partial
 import numpy as np
 
 from ptxtool.backends.emulator.code import Action
-from ptxtool.backends.emulator.instructions import loads
+from ptxtool.backends.emulator.instructions import atomics, loads
 from ptxtool.backends.emulator.instructions.mbarriers import BarrierOperand
 from ptxtool.backends.emulator.memory import transfer
-from ptxtool.backends.emulator.memory.access import Pointers, Site
+from ptxtool.backends.emulator.memory.access import Access, Pointers, Site
 from ptxtool.backends.emulator.memory.regions import UNITS
 from ptxtool.backends.emulator.operands import Address, Operands
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.backends.emulator.semantics import Unsupported, storage
+from ptxtool.backends.emulator.sync.copies import Reading
 from ptxtool.backends.emulator.unset import Unset
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.ir.model import Register
@@ -36,18 +37,21 @@ def copy(operands: Operands) -> Action:
         sizes = None if limit is None else regs.require(limit, op, "is a byte count")
         sizes = ~sizes * width if ignores and sizes is not None else sizes
         if sizes is None or not np.count_nonzero(sizes != width):
-            loaded = transfer.load(wave, wave.memory.resolve(reading, regs, source))
+            sources = wave.memory.resolve(reading, regs, source)
+            loaded = transfer.load(wave, sources)
         else:
-            loaded = _load_partly(regs, reading, source, regs.lanes.full(sizes))
+            sources, loaded = _load_partly(regs, reading, source, regs.lanes.full(sizes))
         accesses = wave.memory.resolve(writing, regs, target)
         transfer.store(wave, accesses, *loaded)
         for access in accesses:
-            wave.copies.add(access)
+            wave.copies.add(access, Reading(sources, wave.run.timeline.now))
 
     return Action(step)
 
 
-def _load_partly(regs: Registers, site: Site, source: Address, sizes: Array) -> transfer.Loaded:
+def _load_partly(
+    regs: Registers, site: Site, source: Address, sizes: Array
+) -> tuple[list[Access], transfer.Loaded]:
     """The first `sizes` bytes for each lane, and then zeros. A lane that reads none may have any address."""
     wave, lanes, width = regs.wave, regs.lanes, site.width
     if sizes.max() > width:
@@ -57,36 +61,36 @@ def _load_partly(regs: Registers, site: Site, source: Address, sizes: Array) -> 
         raise DiagnosticError(
             Diagnostic("invalid-operand", message, site.op.span, f"Clamp src-size to {width}.")
         )
-    units, unset = np.zeros(lanes.count, UNITS[width]), None
+    units, unset, sources = np.zeros(lanes.count, UNITS[width]), None, []
     for size in np.unique(sizes[sizes > 0]).tolist():
         chosen = np.flatnonzero(sizes == size)
         part = regs.child(chosen)
-        if size == width:
-            values, doubt = transfer.load(wave, wave.memory.resolve(site, part, source))
-        else:
-            starts = part.lanes.full(part.require(source.base, site.op, "is used as an address"))
-            addresses = (starts[:, None] + np.arange(size, dtype=starts.dtype)).reshape(-1)
-            accesses = wave.memory.locate(
-                replace(site, width=1),
-                Pointers(addresses, part.lanes.with_ids(part.lanes.ids.repeat(size))),
-                source.offset,
-            )
-            for access in accesses:
-                wave.memory.check_alignment(
-                    site,
-                    access.region,
-                    access.lanes.take(slice(None, None, size)),
-                    access.positions[::size] - access.region.lead,
-                    width,
-                )
-            values, doubt = transfer.load(wave, accesses)
-            doubt = doubt and Unset(doubt.bits, doubt.origin[::size])
+        accesses = (
+            wave.memory.resolve(site, part, source) if size == width else _bytes(part, site, source, size)
+        )
+        values, doubt = transfer.load(wave, accesses)
+        sources += accesses
         transfer.as_bytes(units)[chosen, :size] = values.view(np.uint8).reshape(-1, size)
         if doubt is not None:
             unset = unset or Unset(np.zeros_like(units), np.zeros(lanes.count, np.int64))
             transfer.as_bytes(unset.bits)[chosen, :size] = doubt.bits.view(np.uint8).reshape(-1, size)
-            unset.origin[chosen] = doubt.origin
-    return units, unset
+            unset.origin[chosen] = doubt.origin[:: 1 if size == width else size]
+    return sources, (units, unset)
+
+
+def _bytes(regs: Registers, site: Site, source: Address, size: int) -> list[Access]:
+    memory, lanes = regs.wave.memory, regs.lanes
+    starts = lanes.full(regs.require(source.base, site.op, "is used as an address"))
+    addresses = (starts[:, None] + np.arange(size, dtype=starts.dtype)).reshape(-1)
+    pointers = Pointers(addresses, lanes.with_ids(lanes.ids.repeat(size)))
+    accesses = memory.locate(replace(site, width=1), pointers, source.offset)
+    for access in accesses:
+        firsts, offsets = (
+            access.lanes.take(slice(None, None, size)),
+            access.positions[::size] - access.region.lead,
+        )
+        memory.check_alignment(site, access.region, firsts, offsets, site.width)
+    return accesses
 
 
 def commit(operands: Operands) -> Action:
@@ -130,7 +134,7 @@ def store_async(operands: Operands) -> Action:
     address, source = operands.address(operands[0]), loads.units_of(operands, operands[1], operands.type)
     operand, updates = (
         BarrierOperand(operands, operands[2]),
-        loads.updates_for(op.modifiers) if reduces else None,
+        atomics.updates_for(op.modifiers) if reduces else None,
     )
 
     def step(regs: Registers) -> None:
@@ -142,7 +146,7 @@ def store_async(operands: Operands) -> Action:
                 if updates is None:
                     transfer.store(regs.wave, [access], *value)
                 else:
-                    loads.apply_update(part, access, updates, [loads.picked(access, value)])
+                    atomics.apply_update(part, access, updates, [atomics.picked(access, value)])
             regs.wave.clocks.publish(lanes.ids, barrier.gathered)
             barrier.count_later(partial(barrier.expect, op, int(lanes.ids[0]), -width * lanes.count))
 

@@ -202,14 +202,16 @@ def _checked_members(regs: Registers, op: Op, masks: Array) -> Array:
     outside = members >> lanes.lane & 1 == 0
     if outside.any():
         mask = int(lanes.full(masks)[outside.argmax()])
-        message = f"{name_lanes(regs, lanes.ids[outside])} execute `{op.opcode}` but are not in their member mask {mask:#x}"
+        who = name_lanes(regs, lanes.ids[outside])
+        message = f"the member mask {mask:#x} of this `{op.opcode}` leaves out {who}, which execute it"
         cure = "Give each lane a mask that has its own bit, or branch so that only the named lanes come here."
         raise DiagnosticError(Diagnostic("warp-mask", message, op.span, cure))
     _, inverse, counts = np.unique((lanes.ids >> 5 << 32) | members, return_inverse=True, return_counts=True)
     differs = counts[inverse] != np.bitwise_count(members)
     if differs.any():
         mask = int(lanes.full(masks)[differs.argmax()])
-        message = f"the member mask {mask:#x} of {name_lanes(regs, lanes.ids[differs])} names lanes that give another mask"
+        who = name_lanes(regs, lanes.ids[differs])
+        message = f"the member mask {mask:#x} of {who} names lanes that give another mask"
         raise DiagnosticError(
             Diagnostic("warp-mask", message, op.span, "All the lanes in a mask must give that mask.")
         )

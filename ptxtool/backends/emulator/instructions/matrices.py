@@ -104,7 +104,7 @@ def unset_in_product(
     groups: int,
     size: int,
 ) -> Unset:
-    """An element with all bits set is a NaN, so a product of the unset bits shows which results they reach."""
+    """All ones is a NaN, so a product of the masks of unset bits shows which results they reach."""
     parts = [unset for _, unset in inputs if unset]
     probe = compute(
         *(
@@ -112,10 +112,7 @@ def unset_in_product(
             for values, unset in inputs
         )
     )
-    if operands.has(*_INTEGER_INPUTS):
-        spoilt = np.ones(probe.shape, bool)
-    else:
-        spoilt = probe << 1 != 0
+    spoilt = (probe << 1 != 0) | operands.has(*_INTEGER_INPUTS)
     return Unset(spoilt * ~np.zeros(1, probe.dtype), origin_by_group(parts[0], groups, size))
 
 

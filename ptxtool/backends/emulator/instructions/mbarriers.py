@@ -37,9 +37,7 @@ class BarrierOperand:
                     f"{regs.wave.name_thread(access.lanes.ids[0])} uses {access.region.name} as an mbarrier"
                 )
                 raise DiagnosticError(
-                    Diagnostic(
-                        "wrong-address-space", message, self.site.op.span, "Keep it in .shared memory."
-                    )
+                    Diagnostic("wrong-space", message, self.site.op.span, "Keep it in .shared memory.")
                 )
         return accesses
 

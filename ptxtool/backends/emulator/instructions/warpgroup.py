@@ -121,7 +121,8 @@ class _Multiply:
         descriptors = regs.require(descriptor, self.op, "is used as a matrix descriptor")
         firsts = descriptors[::WARPGROUP]
         if len(descriptors) > 1 and np.count_nonzero(differs := descriptors != firsts.repeat(WARPGROUP)):
-            message = f"{wave.name_thread(regs.lanes.ids[differs.argmax()])} has another descriptor than its warpgroup"
+            who = wave.name_thread(regs.lanes.ids[differs.argmax()])
+            message = f"the descriptor of {who} differs from that of its warpgroup's first thread"
             cure = "Give all 128 threads the same one: the instruction itself finds each warp's rows."
             raise DiagnosticError(Diagnostic("invalid-operand", message, self.op.span, cure))
         tiles = []
@@ -169,7 +170,7 @@ class _SpareRegisters(Gate):
     def awaits(self, regs: Registers) -> str:
         pool, warpgroup = regs.wave.register_pool, regs.lanes.warpgroups[0]
         held = pool.held_by(warpgroup)
-        return f"to go from {held} registers to {self.count}, but only {pool.spare(warpgroup)} have been given up"
+        return f"to go from {held} registers to {self.count}, with only {pool.spare(warpgroup)} given up"
 
 
 def set_registers(operands: Operands) -> list[Action]:
@@ -179,7 +180,8 @@ def set_registers(operands: Operands) -> list[Action]:
         for warpgroup in regs.lanes.warpgroups:
             held = regs.wave.register_pool.held_by(warpgroup)
             if count != held and (count > held) != grows:
-                message = f"the warpgroup of {regs.wave.name_thread(warpgroup)} has {held} registers, and asks for {count}"
+                who = regs.wave.name_thread(warpgroup)
+                message = f"the warpgroup of {who} has {held} registers, and asks for {count}"
                 cure = f"Use `setmaxnreg.{'dec' if grows else 'inc'}`, or change the count at entry."
                 raise DiagnosticError(Diagnostic("invalid-operand", message, op.span, cure))
 

@@ -65,7 +65,7 @@ def _wrong_space(site: Site, regions: RegionMap, deed: str, address: int) -> Dia
         else:
             found = f"the generic address of {place}, in .{space}"
             cure = f"Name no space in `{opcode}`, or use `cvta.to.{space}` and then `{opcode}.{space}`."
-        return Diagnostic("wrong-address-space", f"{deed} at {expected}, but has {found}", site.op.span, cure)
+        return Diagnostic("wrong-space", f"{deed} at {expected}, but has {found}", site.op.span, cure)
     for region in regions.regions:
         offset = (address - region.base) % (1 << 32)
         if (
@@ -76,7 +76,7 @@ def _wrong_space(site: Site, regions: RegionMap, deed: str, address: int) -> Dia
         ):
             message = f"{deed} at {address % (1 << 32):#x}, which is only the low half of a global pointer"
             cure = "Keep global pointers in 64-bit registers, and use them with `.global`."
-            return Diagnostic("wrong-address-space", message, site.op.span, cure)
+            return Diagnostic("wrong-space", message, site.op.span, cure)
     return None
 
 
@@ -91,9 +91,9 @@ def misaligned(site: Site, region: Region, who: str, offset: int, align: int) ->
     return Diagnostic("misaligned-access", message, site.op.span, cure, notes=notes)
 
 
-def lucky_alignment(site: Site, region: Region, align: int) -> Diagnostic:
+def weak_alignment(site: Site, region: Region, align: int) -> Diagnostic:
     return Diagnostic(
-        "lucky-alignment",
+        "weak-alignment",
         f"this access needs {align}-byte alignment, but {region.name} is declared with {region.align}: "
         "only its place among the other variables aligns it",
         site.op.span,
@@ -107,7 +107,7 @@ def read_only(site: Site, region: Region, who: str, position: int) -> Diagnostic
     place = region.name_position(position)
     if region.role is None or region.space == "const":
         message = f"{who} writes {place}, but .{region.space} memory is read-only"
-        return Diagnostic("wrong-address-space", message, site.op.span, "Copy it to .local memory first.")
+        return Diagnostic("wrong-space", message, site.op.span, "Copy it to .local memory first.")
     return Diagnostic(
         "input-modified",
         f"{who} changes {place}, but `{region.name}` is an input",

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ptxtool.backends.emulator.grid import Lanes
+from ptxtool.backends.emulator.limits import ALLOCA_BYTES
 from ptxtool.backends.emulator.memory import faults
 from ptxtool.backends.emulator.memory.access import Access, Pointers, Site
 from ptxtool.backends.emulator.memory.layout import own_address, shared_addresses
 from ptxtool.backends.emulator.memory.regions import (
     GENERIC,
     RANK_SHIFT,
+    WIDEST,
     WINDOWS,
     Region,
     RegionMap,
@@ -47,15 +50,22 @@ class Memory:
         self._addresses = shared_addresses(
             wave.kernel.shared, wave.launch.shared_bytes, wave.kernel.uses("wgmma")
         )
+        self.allocated = np.zeros(wave.size, np.int64)  # by `alloca`
         self._add_shared()
+
+    @cached_property
+    def alloca_region(self) -> Region:
+        return self.push("alloca", ALLOCA_BYTES, WIDEST)
 
     def _add_shared(self) -> None:
         wave, layout = self.wave, self.wave.kernel.shared
         dynamic = sorted(filter(is_dynamic_shared, layout.offsets), key=layout.offsets.__getitem__)
-        for symbol in [*(each for each in layout.offsets if each not in dynamic), *dynamic[:1]]:
+        end = layout.offsets[dynamic[0]] if dynamic else layout.size  # only unused variables lie past it
+        fixed = [each for each, offset in layout.offsets.items() if offset < end and each not in dynamic]
+        for symbol in [*fixed, *dynamic[:1]]:
             size, align = symbol.size, symbol.align
             if symbol in dynamic:  # they all name the same bytes
-                size = layout.size + wave.launch.shared_bytes - layout.offsets[symbol]
+                size = layout.offsets[dynamic[-1]] + wave.launch.shared_bytes - layout.offsets[symbol]
                 align = max(16, *(each.align for each in dynamic))
             region = private_region(
                 symbol.name, "shared", GENERIC + self._addresses[symbol], size, align, wave.blocks
@@ -108,7 +118,7 @@ class Memory:
         if region.space == "shared" and self.wave.grid.cluster_size > 1:
             return self._locate_each(site, pointers, offset)
         if site.width > region.align:
-            self.wave.run.warn(faults.lucky_alignment(site, region, site.width))
+            self.wave.run.warn(faults.weak_alignment(site, region, site.width))
         return [Access(site, region, pointers, low - region.base + region.lead)]
 
     def _locate_each(self, site: Site, pointers: Pointers, offset: int) -> list[Access]:
@@ -150,7 +160,7 @@ class Memory:
             if not site.in_cluster:
                 message = f"{self._who(lanes, remote.argmax())} uses another block's address as its own"
                 cure = "Write `.shared::cluster`: plain `.shared` means this block's memory."
-                raise DiagnosticError(Diagnostic("wrong-address-space", message, site.op.span, cure))
+                raise DiagnosticError(Diagnostic("wrong-space", message, site.op.span, cure))
             self.wave.clusters.visit(site.op, lanes.take(remote), blocks[remote])
         return np.where(in_cluster, generic & ~_RANK_MASK, generic), blocks
 
@@ -162,7 +172,7 @@ class Memory:
                 faults.misaligned(site, region, self._who(lanes, lane), int(offsets[lane]), align)
             )
         if region.align < align <= 16:
-            self.wave.run.warn(faults.lucky_alignment(site, region, align))
+            self.wave.run.warn(faults.weak_alignment(site, region, align))
 
     def _who(self, lanes: Lanes, lane: int | np.integer) -> str:
         return self.wave.name_thread(lanes.ids[lane])

@@ -64,9 +64,8 @@ class Clocks:
             columns = (stamps & AGENT_MASK) - self.agents[ids] // width * width
             inside = (columns >= 0) & (columns < width)
             floors = np.maximum(floors, self.rows[self.row_of[ids], columns * inside] * inside)
-        late: Array = open_[
-            (time_of(stamps) > np.maximum(floors, self.timeline.launch_start)) | (stamps >= IN_FLIGHT)
-        ]
+        times = time_of(stamps)
+        late: Array = open_[((times > floors) | (stamps >= IN_FLIGHT)) & (times > self.timeline.launch_start)]
         return late
 
     def knows_any(self, ids: Array, first: int, count: int, time: int) -> Array:

@@ -22,6 +22,10 @@ class Completion:
     count: int
     time: int = FOREVER
 
+    def end_for_all(self) -> None:
+        """For a copy to another block, whose end only that block sees."""
+        self.time = 0
+
 
 class Lease(NamedTuple):
     start: int

@@ -36,9 +36,7 @@ def _wait_for(site: Site) -> str:
         )
     if any(modifier.startswith("mbarrier::") for modifier in site.op.modifiers):
         return "a wait on its mbarrier, for the right phase and with all its bytes in `expect_tx`"
-    return (
-        "`cp.async.wait_all`, or `cp.async.commit_group` and `cp.async.wait_group` with a count small enough"
-    )
+    return "`cp.async.wait_all`, or `cp.async.commit_group` and a `cp.async.wait_group` that covers it"
 
 
 def _cure(first: Site, second: Site, apart: int, space: str) -> str:
@@ -80,15 +78,28 @@ def race(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
     )
 
 
+def _still_reading(
+    deed: str, write: Site, read: Site, reader: str, cure: str | None = None
+) -> DiagnosticError:
+    message = f"{deed} while the `{_name(read)}` of line {read.op.span.line} may still be reading it"
+    cure = cure or f"First finish it with {_wait_for(read)}."
+    note = Note(f"started here, by {reader}", read.op.span)
+    return DiagnosticError(Diagnostic("async-in-flight", message, write.op.span, cure, notes=(note,)))
+
+
 def broken_lease(wave: Wave, access: Access, lane: int, lease: Lease) -> DiagnosticError:
-    other, reader = lease.access.site, wave.name_thread(lease.completion.first)
-    message = f"{_deed(wave, access, lane)} while the `{_name(other)}` of line {other.op.span.line} may still be reading it"
-    cure = f"First finish it with {_wait_for(other)}."
+    cure = None
     if lease.completion.time != FOREVER:
-        cure = f"Its readers did wait with {_wait_for(other)}, but nothing tells the writer: arrive at a barrier "
-        cure += "after that wait, and have the writer wait on the barrier."
-    note = Note(f"started here, by {reader}", other.op.span)
-    return DiagnosticError(Diagnostic("async-in-flight", message, access.site.op.span, cure, notes=(note,)))
+        cure = "Its readers have waited for it, but nothing tells the writer: have them arrive at a barrier "
+        cure += "after their wait, and the writer wait on that barrier."
+    reader = wave.name_thread(lease.completion.first)
+    return _still_reading(_deed(wave, access, lane), access.site, lease.access.site, reader, cure)
+
+
+def source_overwritten(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
+    write, place = wave.run.timeline.site_of(stamp), access.region.name_position(int(access.positions[lane]))
+    deed = f"{wave.grid.name_agent(stamp & AGENT_MASK)} {write.verb} {place}"
+    return _still_reading(deed, write, access.site, wave.name_thread(access.lanes.ids[lane]))
 
 
 def missing_proxy_fence(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:

@@ -137,6 +137,15 @@ class Shadow:
             view, rows = self._cells(access)
             self._check_read(wave, access, view.take(rows, axis=0))
 
+    def finish_read(self, wave: Wave, access: Access, started: int) -> None:
+        """An asynchronous read ends. It could have been made at any time since `started`."""
+        if self.latest > started:
+            view, rows = self._cells(access)
+            stamps = view.take(rows, axis=0).max(axis=1)
+            lane = int(time_of(stamps).argmax())
+            if time_of(stamps[lane]) > started:
+                raise reports.source_overwritten(wave, access, lane, int(stamps[lane]))
+
     def lease(self, wave: Wave, access: Access, completion: Completion, readers: Array) -> None:
         """A read through the async proxy, for `readers`: one thread of each warp that it serves."""
         self.leases = self.leases or Leases()

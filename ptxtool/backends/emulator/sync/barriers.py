@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class _Round:
     """One use of one barrier."""
 
+    number: int
     op: Op
     expected: int | None  # threads; None for the whole block
     known: Array
@@ -36,6 +38,8 @@ class Barriers:
         self.votes = np.zeros(wave.size, bool)
         self.tally = np.zeros((2, wave.size), np.uint32)
         self.rounds: dict[tuple[int, int], _Round] = {}
+        self.last_round = np.zeros(wave.size, np.int64)  # the number of the last that each thread came to
+        self._numbers = count(1)
         self._roster_version = 0
 
     def arrive(self, op: Op, lanes: Lanes, names: Array, counts: Array | None, waits: bool) -> None:
@@ -58,15 +62,17 @@ class Barriers:
         key = (first // wave.grid.stride, name)
         expected = None if expected == wave.grid.stride else expected
         if key not in self.rounds:
-            self.rounds[key] = _Round(op, expected, wave.clocks.blank())
+            self.rounds[key] = _Round(next(self._numbers), op, expected, wave.clocks.blank())
         current = self.rounds[key]
         if current.expected != expected:
             counts = [wave.grid.stride if each is None else each for each in (expected, current.expected)]
-            message = f"{wave.name_thread(first)} gives barrier {name} a count of {counts[0]}, but others gave {counts[1]}"
+            deed = f"gives barrier {name} a count of {counts[0]}, but others gave {counts[1]}"
+            message = f"{wave.name_thread(first)} {deed}"
             note = Note("the others arrived here", current.op.span)
             cure = "Use one count for each barrier, or another barrier number."
             raise DiagnosticError(Diagnostic("barrier-misuse", message, op.span, cure, notes=(note,)))
         wave.clocks.publish(ids, current.known)
+        self.last_round[ids] = np.maximum(self.last_round[ids], current.number)
         current.partial[first >> 5] = current.partial.get(first >> 5, 0) + len(ids)
         if waits:
             current.waiters.append(ids)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,15 +19,28 @@ if TYPE_CHECKING:
     from ptxtool.backends.emulator.wave import Wave
 
 
+class Reading(NamedTuple):
+    """The source of a copy from global memory, which must not change until the copy ends."""
+
+    accesses: list[Access]
+    started: int
+
+    def finish(self, wave: Wave) -> None:
+        for access in self.accesses:
+            if access.region.shadow is not None:
+                access.region.shadow.finish_read(wave, access, self.started)
+
+
 class CopyGroups:
     def __init__(self, wave: Wave) -> None:
         self.wave = wave
         self._committed = np.zeros(wave.size, np.int32)  # groups, by thread
         self._finished = np.zeros(wave.size, np.int32)
-        self._copies: list[tuple[Access, Array]] = []  # with each lane's group; FOREVER once it is done
+        # With each lane's group, or FOREVER once it is done.
+        self._copies: list[tuple[Access, Reading, Array]] = []
 
-    def add(self, access: Access) -> None:
-        self._copies.append((access, self._committed[access.lanes.ids]))
+    def add(self, access: Access, source: Reading) -> None:
+        self._copies.append((access, source, self._committed[access.lanes.ids]))
 
     def commit(self, lanes: Lanes) -> None:
         self._committed[lanes.ids] += 1
@@ -44,15 +57,17 @@ class CopyGroups:
 
     def _finish(self, limits: Array, engine: int | None) -> None:
         left = []
-        for access, groups in self._copies:
+        for access, source, groups in self._copies:
             done = groups < limits[access.lanes.ids]
             count = np.count_nonzero(done)
+            if count == len(done):
+                source.finish(self.wave)
             if count and access.region.shadow is not None:
                 finished = access if engine is None else replace(access, engine=engine)
                 access.region.shadow.finish(self.wave, finished, None if count == len(done) else done)
                 groups[done] = FOREVER
             if not count or (count < len(done) and groups.min() < FOREVER):
-                left.append((access, groups))
+                left.append((access, source, groups))
         self._copies = left
 
 
@@ -96,8 +111,10 @@ class BulkGroups:
         for thread in [each for each in self._groups if each // self.wave.grid.stride in blocks]:
             for group in self._groups.pop(thread):
                 if group.op is not None and group.reading.time == FOREVER:
-                    message = f"the block of {self.wave.name_thread(thread)} exits while this may still be reading its shared memory"
-                    cure = "Before it exits, execute `cp.async.bulk.commit_group` and `cp.async.bulk.wait_group.read 0`."
-                    self.wave.run.warn(
-                        Diagnostic("async-in-flight", message, group.op.span, cure, Severity.WARNING)
-                    )
+                    self.wave.run.warn(_left_reading(self.wave.name_thread(thread), group.op))
+
+
+def _left_reading(who: str, op: Op) -> Diagnostic:
+    message = f"the block of {who} exits while this may still be reading its shared memory"
+    cure = "Before it exits, execute `cp.async.bulk.commit_group` and `cp.async.bulk.wait_group.read 0`."
+    return Diagnostic("async-in-flight", message, op.span, cure, Severity.WARNING)

@@ -40,7 +40,7 @@ class MBarrier:
 
     def arrive(self, op: Op, thread: int, count: int) -> None:
         if not 0 < count <= self.pending:
-            deed = f"makes {count} arrival{'s' * (count != 1)} at {self.name}, whose phase has {self.pending} left"
+            deed = f"arrives with a count of {count} at {self.name}, whose phase has {self.pending} left"
             raise self.misuse(op, thread, deed, "Give `mbarrier.init` the number that arrive in each phase.")
         self.pending -= count
         self._advance()
@@ -162,6 +162,6 @@ class MBarriers:
             else "it is not initialised"
         )
         message = f"{self.wave.name_thread(thread)} uses an mbarrier at {place}, but {reason}"
-        cure = "Have one thread execute `mbarrier.init`, and then all pass `bar.sync` (or the cluster's barrier)."
+        cure = "Have one thread execute `mbarrier.init`, and then all pass a barrier of the block or cluster."
         notes = (Note("initialised here", init.span),) if init else ()
         return DiagnosticError(Diagnostic("barrier-misuse", message, site.op.span, cure, notes=notes))

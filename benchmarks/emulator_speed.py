@@ -1,0 +1,137 @@
+"""How fast the emulator is with all its checks on, beside NumPy computing the same results.
+
+    python benchmarks/emulator_speed.py [--elements 1000000] [--skip-attention]
+
+Times are processor seconds in the back end alone, the best of three, so start-up and other load stay out.
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ptxtool.backends.emulator.backend import EmulatorBackend
+from ptxtool.core.source import Source
+from ptxtool.ir.resolve import resolve
+from ptxtool.launch import Array, Buffer, Job, Launch, Pointer, Program, Role, Scalar
+from ptxtool.syntax.parser import parse
+
+BLOCK = 256
+HEAD = """
+.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry k(.param .u64 x, .param .u64 y, .param .u32 n)
+{
+    .shared .f32 tile[256];
+    .reg .pred %done;
+    .reg .b32 %t, %i, %n, %slot, %other;
+    .reg .b64 %x, %y;
+    .reg .f32 %a, %b;
+    mov.u32 %t, %tid.x;
+    mov.u32 %i, %ctaid.x;
+    mad.lo.u32 %i, %i, 256, %t;
+    ld.param.u32 %n, [n];
+    setp.ge.u32 %done, %i, %n;
+    @%done ret;
+    ld.param.u64 %x, [x];
+    ld.param.u64 %y, [y];
+    mad.wide.u32 %x, %i, 4, %x;
+    mad.wide.u32 %y, %i, 4, %y;
+    ld.global.f32 %a, [%x];
+"""
+SILU = """
+    mul.f32 %b, %a, 0fBFB8AA3B;
+    ex2.approx.ftz.f32 %b, %b;
+    add.f32 %b, %b, 1.0;
+    div.approx.f32 %a, %a, %b;
+"""
+SAXPY = """
+    ld.global.f32 %b, [%y];
+    fma.rn.f32 %a, %a, 2.0, %b;
+"""
+SWAP = """
+    mov.u32 %slot, tile;
+    xor.b32 %other, %t, 32;
+    mad.lo.u32 %other, %other, 4, %slot;
+    mad.lo.u32 %slot, %t, 4, %slot;
+    st.shared.f32 [%slot], %a;
+    bar.sync 0;
+    ld.shared.f32 %a, [%other];
+"""
+TAIL = "    st.global.f32 [%y], %a;\n}\n"
+KERNELS: dict[str, tuple[str, Role, Callable[[Array], Array]]] = {
+    "silu": (SILU, Role.OUT, lambda x: x / (1 + np.exp(-x))),
+    "saxpy, in place": (SAXPY, Role.INOUT, lambda x: 2 * x + 1),
+    "swap through shared": (SWAP, Role.OUT, lambda x: x.reshape(-1, 2, 32)[:, ::-1].reshape(-1)),
+}
+
+
+def job_for(body: str, role: Role, x: Array) -> Job:
+    unit, _ = resolve(parse(Source("k.ptx", HEAD + body + TAIL))[0])
+    arguments = (Pointer("x"), Pointer("y"), Scalar(len(x).to_bytes(4, "little")))
+    launch = Launch(Program(unit, None), "k", (-(-len(x) // BLOCK), 1, 1), (BLOCK, 1, 1), arguments)
+    y = Buffer("y", np.ones_like(x), role, poisoned=role is Role.OUT)
+    return Job({"x": Buffer("x", x, Role.IN), "y": y}, (launch,))
+
+
+def best_time(work: Callable[[], object]) -> float:
+    def once() -> float:
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+    return min(once() for _ in range(3))
+
+
+def measure(name: str, elements: int) -> tuple[float, float, float]:
+    """The emulator's seconds, NumPy's, and the emulator's peak megabytes beyond the buffers."""
+    body, role, peer = KERNELS[name]
+    x = np.random.default_rng(0).standard_normal(elements, np.float32)
+    job, backend = job_for(body, role, x), EmulatorBackend()
+    tracemalloc.start()
+    outcome = backend.execute(job)
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    if outcome.diagnostics or not np.allclose(outcome.outputs["y"], peer(x), atol=1e-5):
+        raise SystemExit(f"{name} is wrong: {outcome.diagnostics}")
+    return best_time(lambda: backend.execute(job)), best_time(lambda: peer(x)), peak
+
+
+def attention() -> None:
+    spec = Path(__file__).parent.parent / "specs" / "attention.yaml"
+    start = time.monotonic()
+    command = [sys.executable, "-m", "ptxtool", "run", str(spec), "--backend", "cpu"]
+    summary = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    print(
+        f"\n{spec.name}, the whole command ({summary}): {time.monotonic() - start:.1f} s, "
+        f"{usage.ru_utime + usage.ru_stime:.1f} s of processor, {megabytes:.0f} MB"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--elements", type=int, default=1_000_000)
+    parser.add_argument("--skip-attention", action="store_true")
+    options = parser.parse_args()
+    elements = -(-options.elements // 64) * 64
+    if not options.skip_attention:
+        attention()
+    print(f"\n{elements:,} elements    seconds  x NumPy    at 10x: seconds  x 1x  MB beyond buffers")
+    for name in KERNELS:
+        (seconds, peer, _), (longer, _, peak) = measure(name, elements), measure(name, 10 * elements)
+        print(
+            f"{name:20} {seconds:8.3f} {seconds / peer:8.0f} {longer:18.2f} {longer / seconds:5.1f} {peak:18.0f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""Atomics and fences."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ptxtool.backends.emulator.code import Action
+from ptxtool.backends.emulator.instructions.loads import interleaved, signature, site_of, units_of
+from ptxtool.backends.emulator.memory import transfer
+from ptxtool.backends.emulator.memory.access import Access
+from ptxtool.backends.emulator.memory.regions import UNITS
+from ptxtool.backends.emulator.operands import Operands, unpack, write_rows
+from ptxtool.backends.emulator.registers import Registers
+from ptxtool.backends.emulator.semantics import Update, apply_in_order, storage, update
+from ptxtool.backends.emulator.unset import Unset, combined, wholly
+
+
+def updates_for(modifiers: tuple[str, ...], type_name: str | None = None) -> dict[str, Update]:
+    return {
+        space: update(modifiers, shared=space == "shared", type=type_name) for space in ("shared", "global")
+    }
+
+
+def apply_update(
+    regs: Registers, access: Access, updates: dict[str, Update], values: list[transfer.Loaded]
+) -> transfer.Loaded:
+    """Does an atomic's lanes in turn, and gives what each found."""
+    wave, lanes = regs.wave, access.lanes
+    change = updates["shared" if access.region.space == "shared" else "global"]
+    dtype, unit = storage(change.type), UNITS[access.site.width]
+    old, old_unset = transfer.peek(wave, access)
+    columns = [unpack(lanes.full(each), dtype) for each in (old, *(value for value, _ in values))]
+    positions = access.positions
+    results = [apply_in_order(change, positions, *row) for row in zip(*columns, strict=True)]
+    seen, final = (interleaved(np.stack([lanes.full(each[side]) for each in results])) for side in (0, 1))
+    overwrites = "exch" in access.site.op.modifiers
+    unset = _unset_cells(access, [None if overwrites else old_unset, *(part for _, part in values)])
+    changes = wave.run.changes
+    transfer.store(
+        wave, [replace(access, chosen=None)], final, unset and wholly(unset.bits, unset.origin, unit)
+    )
+    if not (final != old).any():
+        wave.run.changes = changes
+    return seen, old_unset
+
+
+def _unset_cells(access: Access, parts: list[Unset | None]) -> Unset | None:
+    """One unset operand spoils its cell for every lane."""
+    total = combined(part and Unset(transfer.as_bytes(part.bits).any(axis=1), part.origin) for part in parts)
+    if total is None:
+        return None
+    lanes, origins = access.lanes.full(total.bits), access.lanes.full(total.origin)
+    spoilt = np.isin(access.positions, access.positions[lanes])
+    return Unset(spoilt, np.where(lanes, origins, origins[lanes.argmax()]))
+
+
+def picked(access: Access, value: transfer.Loaded) -> transfer.Loaded:
+    units, unset = value
+    return access.pick(units), unset and Unset(access.pick(unset.bits), access.pick(unset.origin)).or_none()
+
+
+def atomic(operands: Operands) -> Action:
+    returns = operands.op.opcode == "atom"
+    updates = updates_for(operands.modifiers)
+    change = updates["global"]
+    dtype, is_swap = storage(change.type), operands.has("cas")
+    site, address = (
+        site_of(operands, dtype.itemsize * change.vector, "updates"),
+        operands.address(operands[returns]),
+    )
+    sources = [units_of(operands, operands[returns + 1 + n], change.type) for n in range(change.operands)]
+    writers = operands.results(operands[0], change.type) if returns else []
+
+    def step(regs: Registers) -> None:
+        wave, values, found = regs.wave, [source(regs) for source in sources], []
+        accesses = wave.memory.resolve(site, regs, address)
+        for access in accesses:
+            mine = [picked(access, value) for value in values]
+            found.append(apply_update(regs, access, updates, mine))
+            seen = found[-1][0]
+            wrote = seen == mine[0][0] if is_swap else True
+            stale = wave.poll(site, access.lanes, signature(access, seen)) if returns else True
+            wave.handoffs.note(access, wrote, read=returns and (~stale | wrote if is_swap else True))
+        if returns:
+            units, unset = transfer.merged(accesses, found)
+            write_rows(
+                regs, writers, unpack(units, dtype), unset and Unset(unpack(unset.bits, dtype), unset.origin)
+            )
+
+    return Action(step)
+
+
+def fence(operands: Operands) -> Action:
+    if operands.has("proxy"):
+        return Action(
+            _fence_async_proxy if any(each.startswith("async") for each in operands.modifiers) else None
+        )
+    if operands.has("mbarrier_init"):
+        return Action()
+    is_wide, acquires, releases = (
+        not operands.has("cta"),
+        not operands.has("release"),
+        not operands.has("acquire"),
+    )
+    return Action(lambda regs: regs.wave.handoffs.fence(regs.lanes, is_wide, acquires, releases))
+
+
+def _fence_async_proxy(regs: Registers) -> None:
+    regs.wave.clocks.proxy_fence[regs.lanes.ids] = regs.wave.run.timeline.now
