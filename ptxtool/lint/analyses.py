@@ -1,11 +1,13 @@
 """The flow analyses of each routine that the hazard rules share."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from ptxtool.core.source import Span
 from ptxtool.ir.flow.addresses import Addresses, Known, is_followed
+from ptxtool.ir.flow.budget import TooTangledError
 from ptxtool.ir.flow.divergence import Divergence
 from ptxtool.ir.flow.values import Flow, Result, Value, alternatives
 from ptxtool.ir.model import Op, Routine
@@ -30,6 +32,7 @@ class Analysis:
         self.routine = routine
         self.flow = Flow(routine)
         self.graph = self.flow.graph
+        self.deciders = self.graph.deciders  # here, so that no rule is the one to exhaust the budget
         self.addresses = Addresses(self.flow)
         self.divergence = Divergence(self.flow)
         self._by_opcode: dict[str, list[Op]] = {}
@@ -68,8 +71,16 @@ class Analysis:
 
 def analyses(subject: Subject) -> Iterator[Analysis]:
     """A routine with a statement that did not parse or resolve is left out: its flow would be a guess."""
-    yield from subject.shared(_analyse)
+    return filter(None, subject.shared(_analyze).values())
 
 
-def _analyse(subject: Subject) -> list[Analysis]:
-    return [Analysis(routine) for routine in subject.routines if routine.is_whole]
+def too_tangled(subject: Subject) -> list[Routine]:
+    return [routine for routine, analysis in subject.shared(_analyze).items() if analysis is None]
+
+
+def _analyze(subject: Subject) -> dict[Routine, Analysis | None]:
+    found: dict[Routine, Analysis | None] = dict.fromkeys(r for r in subject.routines if r.is_whole)
+    for routine in found:
+        with suppress(TooTangledError):
+            found[routine] = Analysis(routine)
+    return found

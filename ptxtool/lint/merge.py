@@ -18,6 +18,7 @@ from ptxtool.ir.instructions.needs import TABLE_VERSION
 from ptxtool.ir.model import Op, Unit, Unresolved
 from ptxtool.ir.operands import flattened
 from ptxtool.lint.context import Context
+from ptxtool.lint.knock_ons import folded, without_knock_ons
 from ptxtool.lint.registry import family
 from ptxtool.lint.runner import once_each
 from ptxtool.lint.subject import Subject
@@ -45,7 +46,7 @@ def merge_refusals(
     verdict = _Verdict(subject, [d for d in theirs or () if d.code in (_ERROR, _WARNING)])
     standing = verdict.judge(errors)
     rest = [d for d in theirs or () if id(d) not in verdict.explained]
-    return [*once_each([*standing, *advice]), *once_each(rest)]
+    return [*once_each([*folded(once_each(standing)), *advice]), *once_each(rest)]
 
 
 def _unread(errors: list[Diagnostic]) -> list[Diagnostic]:
@@ -67,6 +68,11 @@ class _Verdict:
         self.first_unread = min(stops, default=None) if refusals else 0  # None: it read every line
 
     def judge(self, ours: list[Diagnostic]) -> list[Diagnostic]:
+        syntax = [d for d in ours if self._is_syntax_error(d)]
+        others = [d for d in ours if not self._is_syntax_error(d)]
+        ours = [*syntax, *without_knock_ons(others, syntax, self._statement)]
+        if syntax:  # ptxas's stumbles on the line where it gave up
+            self.explained.update(id(m) for m in self.messages if self._is_last_word(m))
         confirmed = {code for code in {d.code for d in ours} if self._claim_by_cause(code)}
         left = [m for m in self.messages if m.span and m.code == _ERROR and id(m) not in self.explained]
         left.sort(key=lambda m: self._line(m.span))
@@ -81,6 +87,14 @@ class _Verdict:
             for op in filter(_has_unknown_name, self.ops):
                 self.explained.update(id(m) for line in self._lines(op.span) for m in by_line.get(line, ()))
         return standing
+
+    def _is_last_word(self, message: Diagnostic) -> bool:
+        is_there = bool(self.first_unread) and self._line(message.span) == self.first_unread
+        is_inner = message.message.startswith("<macro util>")  # from ptxas's own built-in source
+        return (is_there or is_inner) and not _GAVE_UP.search(message.message)
+
+    def _is_syntax_error(self, diagnostic: Diagnostic) -> bool:
+        return diagnostic.code not in self.rules and not diagnostic.code.startswith(_NAME_CODES)
 
     def _claim_by_cause(self, code: str) -> bool:
         rule = self.rules.get(code)

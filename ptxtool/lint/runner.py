@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from ptxtool.core.diagnostics import Diagnostic
-from ptxtool.ir.model import Unit
+from ptxtool.core.diagnostics import Diagnostic, Severity
+from ptxtool.ir.model import Routine, Unit
+from ptxtool.lint.analyses import too_tangled
 from ptxtool.lint.context import Context
 from ptxtool.lint.refusals import non_ascii
 from ptxtool.lint.registry import family
@@ -17,7 +18,8 @@ def run_rules(unit: Unit, context: Context) -> list[Diagnostic]:
     chosen = list(family("hazards"))
     if not unit.module.source.text.isascii():
         chosen.append(non_ascii.RULE)  # this ptxas may let it by, but others do not
-    return _advice(chosen, Subject(unit, context))
+    subject = Subject(unit, context)
+    return [*_advice(chosen, subject), *map(_passed_over, too_tangled(subject))]
 
 
 def run_resource_rules(unit: Unit, context: Context) -> list[Diagnostic]:
@@ -33,6 +35,12 @@ def once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         place = span.written() if span and span.source.segments else (span, diagnostic.message)
         kept.setdefault((diagnostic.code, place), diagnostic)
     return list(kept.values())
+
+
+def _passed_over(routine: Routine) -> Diagnostic:
+    message = f"the control flow of `{routine.name}` is too tangled to follow, so the flow rules pass over it"
+    cure = "Nothing need be wrong. To have it checked, split it into smaller functions."
+    return Diagnostic("not-analyzed", message, routine.node.name.span, cure, Severity.NOTE)
 
 
 def _advice(chosen: Iterable[Rule], subject: Subject) -> list[Diagnostic]:

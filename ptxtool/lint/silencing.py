@@ -1,9 +1,10 @@
 """`// ptxtool: ignore[code]` silences a warning on its line, or, on a line of its own, on the next."""
 
 import re
+from functools import lru_cache
 
 from ptxtool.core.diagnostics import Diagnostic
-from ptxtool.core.source import Span
+from ptxtool.core.source import Source, Span
 
 _COMMENT = re.compile(r"(?://|/\*|#).*?\bptxtool:\s*ignore(?:\[([^\]]*)\]|(?![\w\[]))")
 _ONLY_A_COMMENT = re.compile(r"\s*(?://|/\*|#)")
@@ -19,8 +20,15 @@ def silences(span: Span, code: str) -> bool:
     return any(_names(line, code) for place in places for line in _lines(place.written()))
 
 
+@lru_cache(maxsize=8)
+def _has_comments(source: Source) -> bool:
+    return "ptxtool:" in source.text
+
+
 def _lines(span: Span) -> list[str]:
     source = span.source
+    if not _has_comments(source):
+        return []
     statement_end = source.text.find(";", max(span.start, span.end - 1), span.end + 4096)
     first = source.position(span.start)[0]
     last = source.position(max(span.start, span.end - 1))[0]

@@ -168,7 +168,8 @@ def _body(tokens: Tokens, linkage: str | None) -> Block | None:
         return block(tokens, tokens.take())
     if tokens.accept(";"):
         return None
-    if linkage == "extern" or tokens.kind == "end" or at_function(tokens):
+    is_module_level = tokens.text in _MODULE_STARTS or tokens.text in (".global", ".const", ".tex")
+    if linkage == "extern" or tokens.kind == "end" or at_function(tokens) or is_module_level:
         return None  # ptxas takes a declaration with no `;`
     opener = tokens.since(tokens.previous_end - 1)
     if at_statement(tokens):

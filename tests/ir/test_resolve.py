@@ -133,3 +133,11 @@ def test_a_declaration_that_did_not_parse_causes_no_more_errors():
 def test_reads_and_writes(line, read, written):
     op = ops(line, module=".func f();")[0]
     assert [" ".join(r.name for r in found) for found in (reads(op), writes(op))] == [read, written]
+
+
+def test_a_declaration_without_its_semicolon_as_old_compilers_wrote_it():
+    text = example(
+        "call f;", module='.func f()\n.file 1 "a.cu"\n.func g()\n.global .u32 x;\n.func f() { ret; }'
+    )
+    module, problems = parse(Source("k.ptx", text))
+    assert (problems, resolve(module)[1]) == ([], [])

@@ -60,6 +60,11 @@ def test_without_ptxas_the_table_is_sure_only_of_versions_that_it_covers(merged)
     ("body", "expected"),
     [
         ("add.u32 %r0, %x, 1;\n" * 20 + "@%x ret;", ["undeclared-register"]),
+        ("mov.u32 %r0,x %tid.x;", ["missing-comma"]),
+        (".reg .b32 %x8>;\nmov.u32 %x0, 0;", ["syntax-error"]),
+        ("st.global.v2.b32 [], {%r0, %r1};", ["syntax-error"]),
+        ("ld.global.v2.b32 {%r0, %rd1}, [%rd0];", ["operand-type"]),
+        (".reg .b32 %x;\n" + "add.u64 %rd0, %x, 1;\n" * 9, ["operand-type"]),
         ("bra gone;\nbra gone;", ["undeclared-label"]),
         (".reg .u32 %tid;\nmov.u32 %tid, %tid.x;\nmov.u32 %r0, %tid.y;", ["shadowed-special"]),
         ("wgmma.fence.sync.aligned;\n" * 20, ["needs-target"]),

@@ -39,6 +39,7 @@ MMA = "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
         ("@%r0 ret;", "operand-type", "%r0", "a guard"),
         ("st.global.u32 %r0, [%rd0];", "operand-kind", "%r0", "destination comes first"),
         ("add.u32 %r0, [%rd0], 1;", "operand-kind", "[%rd0]", "`ld` the value"),
+        ("mov.u32 %r0, %tid;", "operand-kind", "%tid", "`%tid.x`"),
         ("cp.async.wait_group %r0;", "operand-kind", "%r0", "a constant"),
         ("mov.u32 %r0, %laneid.x;", "operand-expression", "%laneid.x", "no component"),
         ("ld.global.u32 %r0, [16];", "invalid-address", "[16]", "bare number"),

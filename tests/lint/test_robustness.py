@@ -61,3 +61,10 @@ def test_every_form_with_the_wrong_operands(load):
     lines = [line for line in lines if not line.startswith(("bra", "ret", "exit", "trap"))]
     bare = [line.partition(" ")[0] + ";" for line in lines]
     assert_reported_within(module_text([*lines, *bare], (9, 0), "sm_100a"), load)
+
+
+def test_control_flow_too_tangled_to_follow_is_a_note(hazards):
+    depth = 700
+    heads = [f"L{n}: add.u32 %r0, %r0, 1;" for n in range(depth)]
+    tails = [f"@%p0 bra L{n};" for n in reversed(range(depth))]
+    assert [code for code, _ in hazards("\n".join([*heads, *tails]))] == ["not-analyzed"]

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from ptxtool.ir.flow.budget import Budget
 from ptxtool.ir.flow.dominance import Dominators
 from ptxtool.ir.model import Op, Routine, Targets
 
@@ -22,6 +23,7 @@ class Graph:
 
     def __init__(self, routine: Routine) -> None:
         ops = routine.ops
+        self.budget = Budget(len(ops))
         starts = {0, len(ops)}
         for op in ops:
             if op.opcode in _TRANSFERS:
@@ -36,7 +38,7 @@ class Graph:
         for source, targets in enumerate(self.successors):
             for target in targets:
                 self.predecessors[target].append(source)
-        self.dominators = Dominators(START, self.successors, self.predecessors)
+        self.dominators = Dominators(START, self.successors, self.predecessors, self.budget)
 
     @cached_property
     def live_ops(self) -> list[Op]:
@@ -45,7 +47,7 @@ class Graph:
 
     @cached_property
     def post_dominators(self) -> Dominators:
-        return Dominators(self.end, self.predecessors, self.successors)
+        return Dominators(self.end, self.predecessors, self.successors, self.budget)
 
     @cached_property
     def deciders(self) -> list[list[Edge]]:
@@ -56,6 +58,7 @@ class Graph:
             for target in filter(after.reaches, self.successors[source]):
                 runner = target
                 while runner != after.parent[source]:
+                    self.budget.spend()
                     deciders[runner].append(Edge(source, target))
                     runner = after.parent[runner]
         return deciders
@@ -78,12 +81,22 @@ class Graph:
 
     def dominating_edges(self, block: int) -> Iterator[Edge]:
         """The edges that every path to a block takes, nearest first."""
+        while edge := self._nearest_edges[block]:
+            yield edge
+            block = edge.source
+
+    @cached_property
+    def _nearest_edges(self) -> list[Edge | None]:
         above = self.dominators
-        while block != START:
-            entries = [p for p in self.predecessors[block][:8] if not above.dominates(block, p)]
-            if entries == [above.parent[block]]:
-                yield Edge(entries[0], block)
-            block = above.parent[block]
+        nearest: list[Edge | None] = [None] * len(self.blocks)
+        for block in above.order[1:]:
+            parent = above.parent[block]
+            entries = [
+                p for p in self.predecessors[block] if above.reaches(p) and not above.dominates(block, p)
+            ]
+            is_choice = entries == [parent] and len(self.successors[parent]) > 1
+            nearest[block] = Edge(parent, block) if is_choice else nearest[parent]
+        return nearest
 
     def leading_to(self, goals: Iterable[Op]) -> Callable[[Op], bool]:
         """A test of whether one of the goals can run after an instruction."""

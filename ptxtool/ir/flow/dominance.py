@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from ptxtool.ir.flow.budget import Budget
+
 Edges = Sequence[Sequence[int]]
 NOWHERE = -1
 
@@ -10,7 +12,8 @@ NOWHERE = -1
 class Dominators:
     """Built on the reversed edges, it gives post-dominators."""
 
-    def __init__(self, root: int, successors: Edges, predecessors: Edges) -> None:
+    def __init__(self, root: int, successors: Edges, predecessors: Edges, budget: Budget) -> None:
+        self._budget = budget
         self._root = root
         self._predecessors = predecessors
         self.order = _postorder(root, successors)[::-1]  # the nodes that the root reaches
@@ -31,6 +34,7 @@ class Dominators:
         for join in self.order:
             for runner in filter(self.reaches, self._predecessors[join]):
                 while runner != self.parent[join] and join not in frontiers[runner]:
+                    self._budget.spend()
                     frontiers[runner].add(join)
                     runner = self.parent[runner]
         return frontiers
@@ -49,6 +53,7 @@ class Dominators:
                 common, *others = (p for p in predecessors if parent[p] != NOWHERE)
                 for other in others:
                     while common != other:
+                        self._budget.spend()
                         if rank[common] > rank[other]:
                             common = parent[common]
                         else:

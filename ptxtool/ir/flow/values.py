@@ -103,6 +103,7 @@ class Flow:
             result.previous = self._entering(result.register, block)
         graph = self.graph
         for merge in self.merges:  # grows as it goes
+            graph.budget.spend(len(graph.predecessors[merge.block]))
             for source in filter(graph.dominators.reaches, graph.predecessors[merge.block]):
                 written = self._last_writes[merge.register].get(source)
                 merge.inputs[source] = written or self._entering(merge.register, source)
@@ -166,6 +167,7 @@ class Flow:
         pending = list(writers)
         while pending:
             fresh = above.frontiers[pending.pop()] - joins
+            self.graph.budget.spend(len(fresh))
             joins |= fresh
             pending += fresh
         blocks = sorted(joins.union(writers), key=above.entered.__getitem__)

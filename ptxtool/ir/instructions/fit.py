@@ -77,16 +77,22 @@ def _misfits(op: Op, parameter: Parameter, operand: Operand, node: nodes.Express
 def _vector_misfits(
     op: Op, parameter: Parameter, vector: model.Vector, node: nodes.Expression
 ) -> Iterator[Misfit]:
+    if parameter.count == "any" and isinstance(node, nodes.Name) and model.Special in map(type, vector.items):
+        yield Misfit(Fault.KIND, parameter, vector, node)  # `%tid` for `%tid.x`
+        return
     if parameter.count not in ("any", str(len(vector.items))):
         yield Misfit(Fault.LENGTH, parameter, vector, node)
         return
     # `mov` packs and unpacks: its pieces share the type's bits.
     want = BITS.get(parameter.type, 0) // (max(1, len(vector.items)) if parameter.count == "any" else 1)
     pieces = node.items if isinstance(node, nodes.Braces) else (node,) * len(vector.items)
-    for item, piece in zip(vector.items, pieces, strict=True):
-        if isinstance(item, Register) and (
-            item.bits < want or (item.bits > want > 0 and not parameter.wider)
-        ):
+    registers = [
+        (item, piece) for item, piece in zip(vector.items, pieces, strict=True) if isinstance(item, Register)
+    ]
+    if parameter.wider and registers:  # wider ones will do, if they are all alike
+        want = max(want, min(item.bits for item, _ in registers))
+    for item, piece in registers:
+        if want and item.bits != want:
             yield Misfit(Fault.TYPE, replace(parameter, type=f"b{want}"), item, piece)
             return
 

@@ -35,7 +35,7 @@ def _blocks_for_picked_threads(analysis: Analysis) -> set[int]:
     graph = analysis.graph
     decided: dict[int, list[int]] = {}
     pending = []
-    for block, edges in enumerate(graph.deciders):
+    for block, edges in enumerate(analysis.deciders):
         for edge in edges:
             decided.setdefault(edge.source, []).append(block)
             if not graph.branch(edge.source) or _may_pick(analysis, of_edge(analysis.flow, edge)):

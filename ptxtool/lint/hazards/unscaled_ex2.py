@@ -17,6 +17,7 @@ from ptxtool.lint.subject import Subject
 _CODE = "unscaled-ex2"
 _HALF_LOG2_E = (0x3DC5, 0x3FB9)  # as f16 and bf16
 _NAMED_FOR_IT = re.compile("log_?2|lg2|l2e", re.IGNORECASE)
+_COHERENT = frozenset({"volatile", "relaxed", "acquire", "cg", "cv"})  # how one block reads another's work
 _TOLERANCE = 1e-3
 
 
@@ -54,8 +55,9 @@ class _Scaled(Solver[bool]):
         if not isinstance(value, Result):
             return True if isinstance(value, Initial) else None
         op = value.op
-        if op.opcode == "ld" and not any(word.startswith(("global", "param")) for word in op.modifiers):
-            return self.anywhere  # it may have been scaled before it was stored
+        is_input = any(word.startswith(("global", "param")) for word in op.modifiers)
+        if op.opcode == "ld" and not (is_input and _COHERENT.isdisjoint(op.modifiers)):
+            return self.anywhere  # this kernel may have scaled it, and then stored it
         return _brings_base_2(op) or any(self.facts[each] for each in self.inputs(value))
 
 

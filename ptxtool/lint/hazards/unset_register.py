@@ -26,6 +26,9 @@ def check(subject: Subject) -> Iterator[Finding]:
         for op, value in sorted(reads, key=lambda read: (read[0].index, read[1].register.index)):
             if value.register in found or _is_harmless(flow, op, value):
                 continue
+            # A compiler means "any value" by a register that it never sets, and copies that about freely.
+            if subject.is_compiler_output and (op.opcode == "mov" or value.register not in first_writes):
+                continue
             if isinstance(value, Initial) or paths.matters(value, op):
                 found[value.register] = op, value
         for op, value in dict(reversed(found.values())).items():
@@ -35,12 +38,7 @@ def check(subject: Subject) -> Iterator[Finding]:
 def _is_harmless(flow: Flow, op: Op, value: Value) -> bool:
     if op.opcode == "wgmma":  # the first product of a chain ignores its accumulators
         return any(result.register is value.register for result in flow.results[op])
-    if op.opcode == "shfl":  # one lane's value is handed to the rest
-        return not isinstance(value, Initial)
-    if op.opcode == "mov":  # a compiler carries "any value" into a loop or a half-filled vector by copying it
-        is_only_merged = all(r in flow.heirs and r not in flow.readers for r in flow.results[op])
-        return is_only_merged or len(flow.sources[op]) > 1 + bool(op.guard)
-    return False
+    return op.opcode == "shfl" and not isinstance(value, Initial)  # one lane's value is handed to the rest
 
 
 def _finding(op: Op, value: Value, write: Op | None) -> Finding:

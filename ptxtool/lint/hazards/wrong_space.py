@@ -13,6 +13,7 @@ from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import mnemonic
 
 _FAR = ("global", GENERIC)  # a global address is its own generic one
+_CVTA = "`cvta.space` makes an address in that space generic, and `cvta.to.space` goes the other way."
 
 
 def check(subject: Subject) -> Iterator[Finding]:
@@ -64,7 +65,7 @@ def _account(op: Op, known: Known, base: Symbol) -> tuple[str, str]:
     cure = f"Use `{op.opcode}.{base.space}`, or make the address generic with `cvta.{base.space}`."
     return (
         f"a `.{base.space}` address, in `{base.name}`",
-        "Leave it as it is." if op.opcode == "cvta" else cure,
+        _CVTA if op.opcode == "cvta" else cure,
     )
 
 

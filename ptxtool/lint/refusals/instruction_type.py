@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from ptxtool.ir.instructions import is_type
 from ptxtool.ir.types import BITS, is_untyped
-from ptxtool.lint.near_misses import Cause, NearMiss, near_misses
+from ptxtool.lint.near_misses import Cause, NearMiss, near_misses, vocabulary
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import mnemonic
@@ -16,7 +16,12 @@ def check(subject: Subject) -> Iterator[Finding]:
     for miss in near_misses(subject, Cause.TYPE):
         wrong = [word for word in miss.extra if is_type(word)]
         name = mnemonic(miss.op)
-        message = f"`{name}` cannot have the type `.{wrong[0]}`" if wrong else f"`{name}` lacks a type"
+        if not wrong:
+            message = f"`{name}` lacks a type"
+        elif wrong[0] in vocabulary(miss.op.opcode):
+            message = f"the type `.{wrong[0]}` does not go with the rest of `{name}`"
+        else:
+            message = f"`{miss.op.opcode}` has no `.{wrong[0]}` form"
         if _same_bits(miss):
             cure = f"Write `{miss.suggestion}`: it works on the same bits, whatever they stand for."
             yield Finding(message, miss.span, cure, fix=miss.edits() if miss.fits else ())

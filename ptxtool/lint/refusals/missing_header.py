@@ -19,7 +19,8 @@ def check(subject: Subject) -> Iterator[Finding]:
     first = min(
         (part.span for part in parts), key=lambda span: span.start, default=module.source.line_span(1)
     )
-    if missing:
+    is_misspelt = len(missing) == 1 and any(isinstance(item, nodes.Unparsed) for item in module.items[:1])
+    if missing and not is_misspelt:
         yield Finding(f"the file has no {' and no '.join(missing)}", first, _CURE)
     elif module.version and module.target:
         late = [b for a, b in pairwise(parts) if b.span.start < a.span.start]

@@ -20,8 +20,8 @@ def check(subject: Subject) -> Iterator[Finding]:
             )
             return
     reported: set[Register] = set()
-    for op in subject.ops:
-        if op.opcode == "cvta" and "u32" in op.modifiers:
+    for op, fit in subject.fits:
+        if op.opcode == "cvta" and "u32" in op.modifiers and fit and not fit.misfits:
             cure = "Use `.u64`; a shared address can be cut to 32 bits after it, with `cvt.u32.u64`."
             yield Finding(f"`{mnemonic(op)}` works on a 32-bit generic pointer", op.node.mnemonic, cure)
         for access in accesses(op):

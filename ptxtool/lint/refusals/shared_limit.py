@@ -10,6 +10,9 @@ _STATIC_LIMIT = 48 << 10
 
 def check(subject: Subject) -> Iterator[Finding]:
     limit = _limit(subject.context.arch or subject.unit.target)
+    declared = [*subject.unit.symbols.values(), *(s for routine in subject.routines for s in routine.symbols)]
+    if sum(symbol.size + symbol.align for symbol in declared if symbol.space == "shared") <= limit // 2:
+        return  # far under it whatever the layout, which takes a pass over the module for each entry
     for entry in subject.unit.entries.values():
         layout = shared_layout(subject.unit, entry)
         if layout.size > limit:

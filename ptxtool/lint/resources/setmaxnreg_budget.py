@@ -1,7 +1,9 @@
 from collections.abc import Iterator
+from contextlib import suppress
 from math import prod
 
 from ptxtool.core.diagnostics import Severity
+from ptxtool.ir.flow.budget import TooTangledError
 from ptxtool.ir.flow.conditions import conditions_at
 from ptxtool.ir.flow.threads import holds_for_thread
 from ptxtool.ir.flow.values import Flow
@@ -18,7 +20,8 @@ def check(subject: Subject) -> Iterator[Finding]:
     for name, entry in subject.unit.entries.items():
         usage = subject.context.resources.get(name)
         if usage and entry.is_whole and any(op.opcode == "setmaxnreg" for op in entry.ops):
-            yield from _overdrawn(entry, -(-usage.registers // _GRAIN) * _GRAIN)
+            with suppress(TooTangledError):  # `run_rules` has said so
+                yield from _overdrawn(entry, -(-usage.registers // _GRAIN) * _GRAIN)
 
 
 def _overdrawn(entry: Routine, at_launch: int) -> Iterator[Finding]:
