@@ -81,4 +81,7 @@ def _axis(flag: str) -> tuple[str, str]:
     if not name.isidentifier() or not values:
         message = f"--space takes NAME=A,B,..., not {flag!r}"
         raise cannot("bad-usage", message, help="Write it as `--space threads=128,256`.")
-    return name, f"({values})" if "," in values else values
+    # As with --set, a bare word is text.
+    items = [item.strip() for item in values.split(",")]
+    quoted = ", ".join(repr(i) if i.isidentifier() and i not in ("true", "false") else i for i in items)
+    return name, f"({quoted})"

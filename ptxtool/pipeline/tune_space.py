@@ -74,7 +74,7 @@ def spec_lines(context: CaseContext, settings: Settings, shapes: Sequence[str]) 
             paths: list[tuple[str, ...]] = [("shapes", shape) for shape in shapes]
         elif name not in recipe.values and name in {*recipe.defines, *constants}:
             paths = [(*owner, "defines")]
-        elif name not in recipe.values and name in context.constant_params():
+        elif name not in recipe.values and name in context.settable_params():
             paths = [(*owner, "params")]
         else:
             paths = [(*owner, "values")]

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".png", ".svg", ".pdf")
 MAX_SHAPES = 40  # in one spec's panel
-_OURS = ("#1b7837", "#7fbf7b", "#2166ac", "#92c5de")
+_OURS = "#1b7837"
 _THEIRS = ("#5f5f5f", "#b0b0b0", "#b35806", "#fdb863")
 _MARKERS = "osD^vP<>X*"
-_BAR_INCHES, _PANEL_INCHES, _ROOFLINE_INCHES = 0.17, 0.9, 4.0
+_BAR_INCHES, _LABEL_INCHES, _ROOFLINE_INCHES = 0.17, 0.75, 3.2
+_GAP_BARS = 0.6  # between shapes
 _STYLE: Any = {
     "text.parse_math": False,  # names are users' text
     "font.size": 9,
@@ -38,12 +39,11 @@ class _Panel(NamedTuple):
     title: str
     unit: str
     shapes: list[str]
-    ours: dict[str, dict[str, float]]  # by label, then shape
-    theirs: dict[str, dict[str, float]]
+    series: list[tuple[str, dict[str, float]]]  # ours and then each peer's values, by shape
 
     @property
     def inches(self) -> float:
-        return _PANEL_INCHES + _BAR_INCHES * len(self.shapes) * (len(self.ours) + len(self.theirs) + 0.5)
+        return _BAR_INCHES * len(self.shapes) * (len(self.series) + _GAP_BARS)
 
 
 def check_plot_path(path: Path) -> None:
@@ -58,16 +58,17 @@ def write_plot(report: Report, path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    specs: dict[str, list[CaseResult]] = defaultdict(list)
+    specs: dict[tuple[str, str | None], list[CaseResult]] = defaultdict(list)
     for result in report.results:
         if result.time_us:
-            specs[result.path].append(result)
+            specs[result.path, result.variant].append(result)
     panels = [_panel(results) for results in specs.values()]
     rated = [[r for r in results if r.tflops and r.gbps] for results in specs.values()]
     rates = [float(report.environment.get(name, 0)) for name in ("copy_gbps", "matrix_tflops")]
     heights = [panel.inches for panel in panels] + [_ROOFLINE_INCHES] * (any(rated) and all(rates))
+    inches = sum(heights) + _LABEL_INCHES * (len(heights) + 0.5)
     with matplotlib.rc_context(_STYLE):
-        page = Figure((9, sum(heights) + 0.4), layout="constrained")
+        page = Figure((9, inches), layout="constrained")
         page.suptitle(one_line(report.results[0].device), x=0.01, ha="left", fontsize=12)
         rows = page.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         for axes, panel in zip(rows, panels, strict=False):
@@ -75,7 +76,7 @@ def write_plot(report: Report, path: Path) -> None:
         if len(rows) > len(panels):
             _draw_roofline(rows[-1], [results for results in rated if results], *rates)
         picture = io.BytesIO()
-        page.savefig(picture, format=path.suffix[1:].lower(), dpi=min(130, 30_000 / sum(heights)))
+        page.savefig(picture, format=path.suffix[1:].lower(), dpi=min(130, 30_000 / inches))
     write_atomically(path, picture.getvalue())
 
 
@@ -88,29 +89,26 @@ def _panel(results: Sequence[CaseResult]) -> _Panel:
         work = {"TFLOP/s": (result.flops or 0) / 1e6, "GB/s": (result.bytes_moved or 0) / 1e3}
         return work[unit] / time_us if unit in work else time_us
 
-    shapes = list(dict.fromkeys(result.shape for result in results))
-    ours: dict[str, dict[str, float]] = defaultdict(dict)
+    shown = results[-MAX_SHAPES:]
     theirs: dict[str, dict[str, float]] = defaultdict(dict)
-    for result in results:
-        ours[f"ours, {result.variant}" if result.variant else "ours"][result.shape] = value(
-            result, result.time_us or 0
-        )
+    for result in shown:
         for peer in result.peers:
             if peer.time_us:
-                theirs[peer.name].setdefault(result.shape, value(result, peer.time_us))
-    cut = f" (the last {MAX_SHAPES} of {len(shapes)} shapes)" if len(shapes) > MAX_SHAPES else ""
-    return _Panel(results[0].spec + cut, unit, shapes[-MAX_SHAPES:], ours, theirs)
+                theirs[peer.name][result.shape] = value(result, peer.time_us)
+    ours = {result.shape: value(result, result.time_us) for result in shown if result.time_us}
+    cut = f" (the last {MAX_SHAPES} of {len(results)} shapes)" if len(results) > MAX_SHAPES else ""
+    return _Panel(_name(results[0]) + cut, unit, list(ours), [("ours", ours), *theirs.items()])
+
+
+def _name(result: CaseResult) -> str:
+    return one_line(f"{result.spec} {result.variant}" if result.variant else result.spec)
 
 
 def _draw_bars(axes: Axes, panel: _Panel) -> None:
-    series = [
-        (label, values, colours[index % len(colours)])
-        for group, colours in ((panel.ours, _OURS), (panel.theirs, _THEIRS))
-        for index, (label, values) in enumerate(group.items())
-    ]
-    thickness = 1 / (len(series) + 0.5)
-    handles = []
-    for place, (_, values, colour) in enumerate(series):
+    series, handles = panel.series, []
+    thickness = 1 / (len(series) + _GAP_BARS)
+    for place, (_, values) in enumerate(series):
+        colour = _THEIRS[(place - 1) % len(_THEIRS)] if place else _OURS
         present = [(row, values[shape]) for row, shape in enumerate(panel.shapes) if shape in values]
         offset = (place - (len(series) - 1) / 2) * thickness
         bars = axes.barh(
@@ -121,9 +119,10 @@ def _draw_bars(axes: Axes, panel: _Panel) -> None:
     axes.set_yticks(range(len(panel.shapes)), [one_line(shape)[:48] for shape in panel.shapes])
     axes.set_ylim(len(panel.shapes) - 0.5, -0.5)
     axes.margins(x=0.08)
+    axes.xaxis.set_major_formatter("{x:,g}")
     axes.set_xlabel(f"{panel.unit} ({'lower' if panel.unit == 'µs' else 'higher'} is better)")
-    axes.set_title(one_line(panel.title))
-    axes.legend(handles, [one_line(label) for label, _, _ in series], loc="upper left", bbox_to_anchor=(1, 1))
+    axes.set_title(panel.title)
+    axes.legend(handles, [one_line(label) for label, _ in series], loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _draw_roofline(axes: Axes, specs: Sequence[Sequence[CaseResult]], gbps: float, tflops: float) -> None:
@@ -133,9 +132,7 @@ def _draw_roofline(axes: Axes, specs: Sequence[Sequence[CaseResult]], gbps: floa
         per_byte = [(result.flops or 0) / (result.bytes_moved or 1) for result in results]
         speeds = [result.tflops or 0 for result in results]
         marker = _MARKERS[index % len(_MARKERS)]
-        axes.scatter(
-            per_byte, speeds, s=28, marker=marker, label=one_line(results[0].spec), alpha=0.8, zorder=3
-        )
+        axes.scatter(per_byte, speeds, s=28, marker=marker, label=_name(results[0]), alpha=0.8, zorder=3)
         intensities += per_byte
     low, high = min(intensities) / 4, max(intensities) * 4
     label = f"{gbps:,.0f} GB/s copy,\n{tflops:,.0f} TFLOP/s matrix"

@@ -1,0 +1,94 @@
+from xml.etree import ElementTree
+
+import pytest
+
+JSON = ("--format", "json")
+
+
+def peers(*names):
+    return "peers:\n" + "".join(f"  {name}: peers.py:{name}\n" for name in names)
+
+
+@pytest.mark.parametrize(
+    ("flags", "shapes"),
+    [((), ["large"]), (("--shape", "*"), ["tail", "large"]), (("--shape", "tail"), ["tail"])],
+)
+def test_only_large_shapes_run_unless_others_are_named(cli, spec, scripted_gpu, flags, shapes):
+    assert [result["shape"] for result in cli("bench", spec(), *flags, *JSON).json["results"]] == shapes
+
+
+def test_a_spec_with_no_large_shape_runs_whole(cli, spec, scripted_gpu):
+    assert len(cli("bench", spec(replacing=(", gpu_only: true", "")), *JSON).json["results"]) == 2
+
+
+def test_shards_deal_out_only_the_cases_that_run(cli, spec, scripted_gpu):
+    path = spec("  between: {n: 5}\n  larger: {n: 2048, gpu_only: true}\n")
+    hands = [cli("bench", path, "--shard", f"{hand}/2", *JSON).json["results"] for hand in (1, 2)]
+    assert [[result["shape"] for result in hand] for hand in hands] == [["large"], ["larger"]]
+
+
+def test_a_result_has_its_clock_and_its_share_of_the_card(cli, spec, scripted_gpu):
+    (result,) = cli("bench", spec(), *JSON).json["results"]
+    assert (result["time_us"], result["sm_mhz"], result["throttled_by"]) == (22, 1500, ["power cap"])
+    assert result["copy_share"] == pytest.approx(8 * 1024 / 22e3)
+    assert result["matrix_share"] == pytest.approx(1024 / 22e3)
+    assert "37% copy" in cli("bench", spec()).out
+
+
+def test_a_wrong_kernel_is_not_timed(cli, spec, scripted_gpu):
+    assert cli("bench", spec(), "--set", "FLAW=wrong").code == 1
+    assert scripted_gpu.timed == []
+
+
+def test_a_peer_that_cannot_run_fails_nothing(cli, spec, scripted_gpu):
+    run = cli("bench", spec(peers("absent", "flaky", "good")), "--peers", *JSON)
+    found = [(peer["name"], peer["ratio"], peer["reason"]) for peer in run.json["results"][0]["peers"]]
+    assert found == [
+        ("absent", None, "torch is not installed"),
+        ("flaky", None, "it fell over"),
+        ("good", 1.5, None),
+    ]
+    assert (run.code, run.codes) == (0, [])
+    assert scripted_gpu.peer_values.items() >= {"n": 1024, "threads": 32}.items()
+
+
+@pytest.mark.parametrize(("more", "code"), [(peers("other_work"), "peer-differs"), ("", "no-peers")])
+def test_a_ratio_that_means_nothing_is_pointed_out(cli, spec, scripted_gpu, more, code):
+    run = cli("bench", spec(more), "--peers", *JSON)
+    assert (run.code, run.codes) == (0, [code])
+
+
+def test_the_plot_has_each_shape_peer_and_the_roofline(cli, spec, scripted_gpu, tmp_path):
+    pytest.importorskip("matplotlib")
+    picture = tmp_path / "bench.svg"
+    path = spec("  $costs_$: {n: 2048, gpu_only: true}\n" + peers("good"))
+    assert cli("bench", path, "--peers", "--plot", picture).code == 0
+    assert ElementTree.parse(picture).getroot().tag.endswith("svg")
+    assert all(
+        f"<!-- {label} -->" in picture.read_text() for label in ("large", "$costs_$", "good", "roofline")
+    )
+
+
+@pytest.mark.parametrize("flags", [("--plot", "kernel.ptx"), ("--backend", "cpu")])
+def test_bad_flags_are_refused_before_any_work(cli, spec, scripted_gpu, flags):
+    run = cli("bench", spec(), *flags, *JSON)
+    assert (run.code, run.codes, scripted_gpu.timed) == (2, ["bad-usage"], [])
+
+
+@pytest.mark.parametrize("command", ["bench", "tune"])
+def test_without_a_gpu_nothing_falls_back(cli, spec, monkeypatch, command):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    run = cli(command, spec(), *JSON)
+    assert (run.code, run.codes) == (2, ["no-gpu"])
+
+
+@pytest.mark.gpu
+def test_a_real_card_gives_times_rates_and_a_ratio(cli, spec, write):
+    pytest.importorskip("torch")
+    write("peers.py", "def eager(x):\n    return lambda: 2 * x\n")
+    run = cli("bench", spec(peers("eager")), "--peers", *JSON)
+    assert (run.code, run.codes) == (0, [])
+    (result,) = run.json["results"]
+    (peer,) = result["peers"]
+    assert (peer["difference"], peer["ratio"]) == (0, peer["time_us"] / result["time_us"])
+    assert result["copy_share"] == result["gbps"] / run.json["environment"]["copy_gbps"]
