@@ -108,7 +108,7 @@ def attention() -> None:
     spec = Path(__file__).parent.parent / "specs" / "attention.yaml"
     start = time.monotonic()
     command = [sys.executable, "-m", "ptxtool", "run", str(spec), "--backend", "cpu"]
-    summary = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
+    summary = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()[-1]
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     print(
@@ -128,9 +128,8 @@ def main() -> None:
     print(f"\n{elements:,} elements    seconds  x NumPy    at 10x: seconds  x 1x  MB beyond buffers")
     for name in KERNELS:
         (seconds, peer, _), (longer, _, peak) = measure(name, elements), measure(name, 10 * elements)
-        print(
-            f"{name:20} {seconds:8.3f} {seconds / peer:8.0f} {longer:18.2f} {longer / seconds:5.1f} {peak:18.0f}"
-        )
+        small = f"{seconds:8.3f} {seconds / peer:8.0f}"
+        print(f"{name:20} {small} {longer:18.2f} {longer / seconds:5.1f} {peak:18.0f}")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from ptxtool.core.expressions import suggest
 from ptxtool.core.source import Span
 from ptxtool.ir.model import Op, Register, Routine, Unit
 from ptxtool.ir.operands import flattened
+from ptxtool.ir.types import BITS
 from ptxtool.launch import Array, LineProfile, Watch, WatchHit
 
 if TYPE_CHECKING:
@@ -98,27 +99,13 @@ def _shown(regs: Registers, register: Register, lane: int, op: Op) -> str:
     if register.bits == 1:
         return "true" if value[0] else "false"
     number, kind = int.from_bytes(value.tobytes(), "little"), register.type
-    if kind.startswith("b"):  # the line's own type says what the bits are, if it has their width
-        fitting = [
-            each
-            for each in op.modifiers
-            if (dtype := DTYPES.get(each.removesuffix("x2")))
-            and 8 * dtype.size * (1 + each.endswith("x2")) == register.bits
-        ]
-        kind = (
-            fitting[0]
-            if fitting and (register in map(_first, op.operands[:1]) or op.opcode not in ("ld", "st"))
-            else kind
-        )
+    if kind.startswith("b"):  # the line's own type says what the bits are, where it has their width
+        kind = next((each for each in op.modifiers if BITS.get(each) == register.bits), kind)
     if kind.removesuffix("x2") in _FLOATS:
         return ", ".join(str(each) for each in value.view(DTYPES[kind.removesuffix("x2")].numpy))
     if kind.startswith("s"):
         return str(int.from_bytes(value.tobytes(), "little", signed=True))
     return f"{number} ({number:#x})" if number > 9 else str(number)
-
-
-def _first(operand: object) -> object:
-    return operand
 
 
 class Probes:

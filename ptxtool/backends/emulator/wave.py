@@ -36,8 +36,11 @@ class Wave:
         params: dict[Symbol, Region],
         handoffs: Handoffs,
     ) -> None:
-        self.run, self.launch, self.kernel, self.grid = run, launch, kernel, grid
-        self.launch_number = len(run.launched)
+        self.run: Run = run
+        self.launch: Launch = launch
+        self.kernel: Kernel = kernel
+        self.grid: Grid = grid
+        self.launch_number: int = len(run.launched)
         self.first_block, self.blocks = blocks.start, len(blocks)
         self.size = self.blocks * grid.stride
         ids = (np.arange(0, self.size, grid.stride)[:, None] + np.arange(grid.threads)).reshape(-1)

@@ -61,11 +61,11 @@ INPUT = np.arange(4096, dtype=np.uint32) + 100
 
 
 @cache
-def _program(text):
+def _program(text, assembles):
     module, problems = parse(Source("k.ptx", text))
     unit, more = resolve(module)
     assert not problems + more
-    return Program(unit, assemble_kernel(Kernel(unit), Arch(90, "a"))[0])
+    return Program(unit, assemble_kernel(Kernel(unit), Arch(90, "a"))[0] if assembles else None)
 
 
 @dataclass
@@ -82,6 +82,7 @@ class Sample:
     buffers: tuple = ()
     launch: dict = field(default_factory=dict)
     launches: int = 1
+    assembles: bool = True
 
     def text(self, faulty=False):
         parts = {
@@ -103,7 +104,9 @@ class Sample:
             *self.buffers,
         ]
         arguments = (Pointer("out"), Pointer("in"), Pointer("work"), *self.arguments)
-        launch = Launch(_program(self.text(faulty)), "k", grid, block, arguments, **self.launch)
+        launch = Launch(
+            _program(self.text(faulty), self.assembles), "k", grid, block, arguments, **self.launch
+        )
         return Job({buffer.name: buffer for buffer in buffers}, (launch,) * self.launches, **options)
 
     def run(self, faulty=False, **options):

@@ -6,6 +6,7 @@ from tests.backends.emulator.harness import Sample, check_fault_and_cure, check_
 
 COPY = "cp.async.ca.shared.global [%slot], [%source], 4;"
 BULK_LOAD = "@%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+TENSOR_LOAD = "@%first cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
 BULK_STORE = "@%first cp.async.bulk.global.shared::cta.bulk_group [%work], [tile], 256;"
 COMMIT = "cp.async.bulk.commit_group;"
 FILL = "st.shared.u32 [%slot], %t;\nfence.proxy.async;\nbar.sync 0;"
@@ -191,14 +192,14 @@ RESULTS = [
         {init()}
         {expect(256)}
         cvta.param.u64 %d0, map;
-        @%first cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%d0, {{0, 2}}], [bars];
+        {TENSOR_LOAD} [tile], [%d0, {{0, 2}}], [bars];
         {wait()}
         ld.shared.u32 %v, [%slot];""", **MAP),
     computes("a swizzled box", lambda t: 100 + (t if t < 32 else t ^ 4), f"""
         {init()}
         {expect(256)}
         cvta.param.u64 %d0, map;
-        @%first cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%d0, {{0, 0}}], [bars];
+        {TENSOR_LOAD} [tile], [%d0, {{0, 0}}], [bars];
         {wait()}
         ld.shared.u32 %v, [%slot];""", **MAP),
 ]  # fmt: skip
@@ -262,7 +263,8 @@ CLUSTER_RESULTS = [
         {CLUSTER_SYNC}
         {PEER}
         mapa.shared::cluster.u32 %r2, bars, %r0;
-        @%first cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes [%r1+256], [tile], 256, [%r2];
+        @%first cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes
+            [%r1+256], [tile], 256, [%r2];
         {wait()}
         ld.shared.u32 %v, [%slot+256];
         {CLUSTER_SYNC}""", **CLUSTER),

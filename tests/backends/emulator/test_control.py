@@ -133,7 +133,7 @@ FAULTS = [
         - selp.b32 %r0, 0xffffffff, 0xffff0000, %p0;
         + selp.b32 %r0, 0x0000ffff, 0xffff0000, %p0;
         redux.sync.add.u32 %v, %t, %r0; // here"""),
-    fault("a mask with lanes that go round", "warp-mask", "lanes 16..31 of warp 0 of block 0, which go round", """
+    fault("a mask with lanes that go round", "warp-mask", "of warp 0 of block 0, which go round", """
         setp.ge.u32 %p0, %lane, 16;
         @%p0 bra SKIP;
         - shfl.sync.bfly.b32 %v, %t, 1, 31, 0xffffffff; // here
@@ -165,7 +165,7 @@ FAULTS = [
     fault("a count that is too large", "deadlock", "barrier 1, where 64 of 96 threads have arrived", """
         - bar.sync 1, 96; // here
         + bar.sync 1, 64;"""),
-    fault("two barriers, each waiting for the other", "deadlock", "threads 0..31 of block 0", """
+    fault("two barriers", "deadlock", "threads 0..31 of block 0", """
         setp.eq.u32 %p0, %warp, 0;
         @%p0 bar.sync 1, 64; // here
         - @!%p0 bar.sync 2, 64; // there

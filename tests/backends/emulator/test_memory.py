@@ -122,7 +122,8 @@ RESULTS = [
         ld.global.b128 %q, [%in];
         mov.b128 {%d0, %d1}, %q;
         cvt.u32.u64 %v, %d1;"""),
-    computes("atomics in lane order", lambda t: t * (t - 1) // 2, "atom.global.add.u32 %v, [%work], %g;", grid=3),
+    computes("atomics in lane order", lambda t: t * (t - 1) // 2, """
+        atom.global.add.u32 %v, [%work], %g;""", grid=3),
     computes("alloca", lambda t: t, """
         stacksave.u64 %d1;
         alloca.u64 %d0, 1000;

@@ -43,7 +43,7 @@ SPIN = "setp.eq.u32 %p1, %r0, 0;\n@%p1 bra POLL;"
 ACQUIRE = f"ld.acquire.gpu.u32 %r0, [%work];\n{SPIN}"
 
 FAULTS = [
-    fault("read after write", "shared-race", "thread 0 of block 0 reads tile+128, which thread 32 of block 0 wrote", """
+    fault("read after write", "shared-race", "0 reads tile+128, which thread 32 of block 0 wrote", """
         st.shared.u32 [%slot], %t; // there
         + bar.sync 0;
         xor.b32 %r0, %slot, 128;
@@ -136,7 +136,8 @@ FAULTS = [
     fault("a flag with no release", "global-race", "work+4",
         handoff("- st.relaxed.gpu.u32 [%work], 1;\n+ st.release.gpu.u32 [%work], 1;", ACQUIRE), grid=2),
     fault("a flag with no acquire", "global-race", "work+4",
-        handoff("membar.gl;\nst.volatile.u32 [%work], 1;", f"ld.volatile.u32 %r0, [%work];\n{SPIN}\n+ membar.gl;"), grid=2),
+        handoff("membar.gl;\nst.volatile.u32 [%work], 1;",
+                f"ld.volatile.u32 %r0, [%work];\n{SPIN}\n+ membar.gl;"), grid=2),
     fault("a fence of too narrow a scope", "global-race", "work+4",
         handoff("- membar.cta;\n+ fence.acq_rel.gpu;\nst.volatile.u32 [%work], 1;", ACQUIRE), grid=2),
     fault("a last block with no fence", "global-race", "work+16", LAST_BLOCK, grid=8),

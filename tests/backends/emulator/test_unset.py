@@ -70,7 +70,8 @@ FAULTS = [
         prelude=".func (.reg .b32 %y) same(.reg .b32 %x) { mov.b32 %y, %x; ret; }"),
     fault("an accumulator", "unset-value", "%f0", """
         + mov.f32 %f0, 0.0;
-        mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f4,%f5,%f6,%f7}, {%v,%v}, {%v}, {%f0,%f0,%f0,%f0}; // here
+        mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 // here
+            {%f4,%f5,%f6,%f7}, {%v,%v}, {%v}, {%f0,%f0,%f0,%f0};
         mov.b32 %v, %f4;"""),
     fault("an absent lane", "absent-lane", "reads lane 20", """
         setp.ge.u32 %p0, %t, 20;
@@ -82,7 +83,10 @@ FAULTS = [
 ]  # fmt: skip
 
 HARMLESS = [
-    computes("not selected", lambda t: 3, "setp.ge.u32 %p0, %t, 0;\nadd.u32 %r1, %r0, 1;\nselp.b32 %v, 3, %r1, %p0;"),
+    computes("not selected", lambda t: 3, """
+        setp.ge.u32 %p0, %t, 0;
+        add.u32 %r1, %r0, 1;
+        selp.b32 %v, 3, %r1, %p0;"""),
     computes("masked off", lambda t: t, """
         cvt.u16.u32 %h0, %t;
         mov.b32 %r0, {%h0, %h1};

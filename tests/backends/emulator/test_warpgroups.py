@@ -17,7 +17,8 @@ RESULT = "cvt.rni.u32.f32 %v, %f0;"
 
 def product(first=0, keep=0):
     results = ", ".join(f"%f{first + n}" for n in range(4))
-    return f"wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{{results}}}, {{%r8,%r8,%r8,%r8}}, %d0, {keep}, 1, 1, 0;"
+    operands = f"{{{results}}}, {{%r8, %r8, %r8, %r8}}, %d0, {keep}, 1, 1, 0"
+    return f"wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {operands};"
 
 
 FAULTS = [

@@ -48,7 +48,7 @@ def apply_update(
 
 def _unset_cells(access: Access, parts: list[Unset | None]) -> Unset | None:
     """One unset operand spoils its cell for every lane."""
-    total = combined(part and Unset(transfer.as_bytes(part.bits).any(axis=1), part.origin) for part in parts)
+    total = combined(parts)
     if total is None:
         return None
     lanes, origins = access.lanes.full(total.bits), access.lanes.full(total.origin)
@@ -81,8 +81,10 @@ def atomic(operands: Operands) -> Action:
             found.append(apply_update(regs, access, updates, mine))
             seen = found[-1][0]
             wrote = seen == mine[0][0] if is_swap else True
-            stale = wave.poll(site, access.lanes, signature(access, seen)) if returns else True
-            wave.handoffs.note(access, wrote, read=returns and (~stale | wrote if is_swap else True))
+            stale = wave.poll(site, access.lanes, signature(access, seen)) if returns else np.ones(1, bool)
+            wave.handoffs.note(
+                access, wrote, read=returns and (np.asarray(~stale | wrote) if is_swap else True)
+            )
         if returns:
             units, unset = transfer.merged(accesses, found)
             write_rows(

@@ -172,7 +172,7 @@ class _Copy:
         site = self.writing if width == _CHUNK else replace(self.writing, width=width)
         for barrier, shift in self._destinations(one, int(addresses[0])):
             for access in _locate(one, site, addresses + shift if shift else addresses):
-                access.engine = barrier and barrier.engine
+                access.engine = barrier.engine if barrier else None
                 if self.reduces:
                     updates = atomics.updates_for(self.op.modifiers, type_name)
                     atomics.apply_update(one, access, updates, [atomics.picked(access, value)])

@@ -8,6 +8,8 @@ import numpy as np
 
 from ptxtool.backends.emulator.code import Gathering, Step
 from ptxtool.backends.emulator.grid import WARP, WARPGROUP, Lanes, name_ranges
+from ptxtool.backends.emulator.memory.transfer import Loaded
+from ptxtool.backends.emulator.operands import Writer
 from ptxtool.backends.emulator.registers import Key, Registers
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.ir.model import Op, Register
@@ -109,15 +111,13 @@ def require_whole(regs: Registers, op: Op, size: int = WARP) -> None:
 
 
 # Makes a collective's step from its mask, its sources, and registers for its results.
-StepMaker = Callable[[Key, list[Key], list[Callable[..., None]]], Step]
+StepMaker = Callable[[Key, list[Key], list[Writer]], Step]
 
 
 class Members(WholeWarp):
     """For instructions with a member mask: the lanes that it names and that have not exited."""
 
-    def __init__(
-        self, op: Op, mask: Key, sources: list[Key], writers: list[Callable[..., None]], make: StepMaker
-    ) -> None:
+    def __init__(self, op: Op, mask: Key, sources: list[Key], writers: list[Writer], make: StepMaker) -> None:
         super().__init__(op)
         self.mask, self.sources, self.writers, self.make = mask, sources, writers, make
 
@@ -148,8 +148,9 @@ class Members(WholeWarp):
         ready = joint.lanes.full(Members(self.op, mask, [], [], self.make)._lacking(joint) == 0)
         if not ready.any():
             return None
-        joint, results = joint.child(ready.nonzero()[0]), []
-        self.make(mask, list(sources), [lambda _, *result: results.append(result)] * 2)(joint)
+        joint = joint.child(ready.nonzero()[0])
+        results: list[Loaded] = []
+        self.make(mask, list(sources), [lambda _, value, unset: results.append((value, unset))] * 2)(joint)
         took_part = []
         for gate, regs in members:
             took_part.append(np.isin(regs.lanes.ids, joint.lanes.ids))
@@ -167,8 +168,8 @@ class Members(WholeWarp):
 
 
 def _hand_back(
-    joint: Lanes, results: list[tuple], regs: Registers, chosen: Array, writers: list[Callable[..., None]]
-) -> None:  # type: ignore[type-arg]
+    joint: Lanes, results: list[Loaded], regs: Registers, chosen: Array, writers: list[Writer]
+) -> None:
     part = regs.child(chosen.nonzero()[0])
     index = np.searchsorted(joint.ids, part.lanes.ids)
     for write, (value, unset) in zip(writers, results, strict=False):

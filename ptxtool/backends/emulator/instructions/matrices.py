@@ -39,7 +39,7 @@ def _by_warps(operands: Operands, work: Step) -> Action:
 
 def origin_by_group(unset: Unset, groups: int, size: int) -> Array:
     """For each of `size` places in a group, the origin of the group's first unset value."""
-    lanes = unset.lanes if unset.lanes.ndim == 1 else unset.lanes.any(axis=0)
+    lanes = unset.lanes if unset.lanes.ndim == 1 else np.asarray(unset.lanes.any(axis=0))
     first = lanes.reshape(groups, -1).argmax(axis=1)
     return np.asarray(
         np.broadcast_to(unset.origin, len(lanes)).reshape(groups, -1)[np.arange(groups), first].repeat(size)

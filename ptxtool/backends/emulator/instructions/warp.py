@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ptxtool.backends.emulator import semantics
 from ptxtool.backends.emulator.code import Action, Step
 from ptxtool.backends.emulator.grid import WARP
 from ptxtool.backends.emulator.instructions.gathering import EVERY_LANE, Members, StepMaker, members_of
-from ptxtool.backends.emulator.operands import Operands
+from ptxtool.backends.emulator.operands import Operands, Writer
 from ptxtool.backends.emulator.registers import Derived, Key, Registers
 from ptxtool.backends.emulator.unset import Cause, Unset, chosen_between, combined, wholly
 from ptxtool.ir.model import Op
@@ -40,7 +38,7 @@ def shuffle(operands: Operands) -> Action:
     op, source_lanes = operands.op, semantics.shuffle(operands.modifiers)
     patterns: dict[tuple[int, int], tuple[Array, Array]] = {}
 
-    def make(mask: Key, sources: list[Key], writers: list[Callable[..., None]]) -> Step:
+    def make(mask: Key, sources: list[Key], writers: list[Writer]) -> Step:
         def step(regs: Registers) -> None:
             lanes, members = regs.lanes, members_of(regs, op, mask)
             value, unset = regs.read(sources[0], op)
@@ -75,7 +73,7 @@ def _fetch(
     slots = (lanes.slot & -WARP) + source
 
     def fetched(values: Array) -> Array:
-        return lanes.by_warp(values).reshape(-1)[slots]
+        return lanes.by_warp(values).take(slots)
 
     unset = unset and Unset(*map(fetched, unset)).or_none()
     absent = members >> source.astype(np.uint32) & 1 == 0
@@ -94,7 +92,7 @@ def reduce(operands: Operands) -> Action:
     """`vote`, `match`, `redux` and `elect`."""
     op, meaning = operands.op, semantics.collective(operands.op.opcode, operands.modifiers)
 
-    def make(mask: Key, sources: list[Key], writers: list[Callable[..., None]]) -> Step:
+    def make(mask: Key, sources: list[Key], writers: list[Writer]) -> Step:
         def step(regs: Registers) -> None:
             lanes, members = regs.lanes, members_of(regs, op, mask)
             inputs = [regs.read(key, op) for key in sources]
@@ -120,7 +118,7 @@ def _shared_doubt(regs: Registers, op: Op, members: Array, unset: Unset, result:
 
 
 def synchronise(operands: Operands) -> Action:
-    def make(mask: Key, sources: list[Key], writers: list[Callable[..., None]]) -> Step:
+    def make(mask: Key, sources: list[Key], writers: list[Writer]) -> Step:
         def step(regs: Registers) -> None:
             members_of(regs, operands.op, mask)
 

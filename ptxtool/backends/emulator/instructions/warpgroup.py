@@ -96,7 +96,7 @@ class _Multiply:
         if inputs[0][1] or inputs[1][1] or inputs[2][1]:
             groups = len(regs.lanes.warpgroups)
             unset = unset_in_product(
-                self.operands, lambda *each: product.compute(*each, keep), inputs, groups, WARPGROUP
+                self.operands, lambda d, a, b: product.compute(d, a, b, keep), inputs, groups, WARPGROUP
             )
             write_rows(regs, self.writers, table, unset)
             return

@@ -53,7 +53,7 @@ def _cure(first: Site, second: Site, apart: int, space: str) -> str:
     if space == "shared":
         return "Put `barrier.cluster.arrive` and `barrier.cluster.wait`, or an mbarrier, between the two."
     return (
-        "Blocks are not ordered: give each its own bytes, use atomics, or pass the data on with a flag that is "
+        "Blocks are not ordered: give each its own bytes, use atomics, or pass data on with a flag that is "
         "written by `st.release.gpu` and read by `ld.acquire.gpu`."
     )
 
