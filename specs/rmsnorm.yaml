@@ -1,0 +1,50 @@
+# x / sqrt(mean(x^2) + eps) * weight over each row.
+ptx: ../ptx/rmsnorm.ptx
+entry: rmsnorm_${dtype}
+
+values:
+  dtype: f32
+  eps: 1e-5
+  spread: 1       # the inputs' standard deviation
+  outlier: 0      # added to each row's last element, as a model's few huge activations are
+  thread_bytes: 16 if rows <= sm_count else 32
+  threads: min(1024, round_up(cdiv(width * sizeof(dtype), thread_bytes), 32))
+
+grid: rows
+block: threads
+params:
+  x:
+    dtype: dtype
+    shape: [rows, width]
+    init: {expr: "normal(0, spread) + outlier * (arange(width) == width - 1) if outlier else normal(0, spread)"}
+  weight: {dtype: dtype, shape: [width]}
+  out: {dtype: dtype, shape: [rows, width], role: out}
+  width: width
+  eps: eps
+
+reference:
+  out: x / sqrt(mean(x * x, axis=-1, keepdims=true) + eps) * weight
+# Half a unit of bf16 is at most 2^-8 of the value, so a kernel that cut instead of rounding would fail.
+tolerance: {rtol: 1e-5 if dtype == f32 else 2 ** -8 + 1e-5, atol: 1e-30}
+bytes: sizeof(dtype) * (2 * rows + 1) * width
+
+peers:
+  compile: references/peers.py:compiled_rmsnorm
+  eager: references/peers.py:eager_rmsnorm
+
+shapes:
+  aligned: {rows: 3, width: [8, 264, 4096, 5120], dtype: [f32, bf16]}
+  unaligned: {rows: 3, width: [1, 33, 777, 1030], dtype: [f32, bf16]}
+  many_turns: {rows: 2, width: [3000, 3001], threads: 64, dtype: [f32, bf16]}
+  wider_than_a_block: {rows: 1, width: 70000, dtype: [f32, bf16]}
+  below_eps: {rows: 2, width: 512, spread: 1e-4, dtype: [f32, bf16]}
+  outlier: {rows: 2, width: 2048, outlier: 1e4, dtype: [f32, bf16]}
+
+  bf16_16384x4096: {rows: 16384, width: 4096, dtype: bf16, gpu_only: true}
+  bf16_16384x8192: {rows: 16384, width: 8192, dtype: bf16, gpu_only: true}
+  bf16_32x4096: {rows: 32, width: 4096, dtype: bf16, gpu_only: true}
+  bf16_3000x5120: {rows: 3000, width: 5120, dtype: bf16, gpu_only: true}
+  bf16_777x4096: {rows: 777, width: 4096, dtype: bf16, gpu_only: true}
+  bf16_3x5120: {rows: 3, width: 5120, dtype: bf16, gpu_only: true}
+  bf16_16384x3000: {rows: 16384, width: 3000, dtype: bf16, gpu_only: true}
+  f32_8192x4096: {rows: 8192, width: 4096, gpu_only: true}

@@ -1,0 +1,47 @@
+# silu(gate) * up, where each row of x holds its gate values and then its up values.
+ptx: ../ptx/silu.ptx
+entry: silu_mul_${dtype}
+
+values:
+  dtype: f32
+  threads: 128
+  spread: 1                   # the inputs' standard deviation
+  height: min(rows, 65535)    # the grid's limit in y; z takes the rest
+
+buffers:
+  x: {dtype: dtype, shape: [rows, 2 * width], init: {normal: [0, spread]}}
+  out: {dtype: dtype, shape: [rows, width], role: out}
+
+grid: [cdiv(width * sizeof(dtype), 16 * threads), height, cdiv(rows, height)]
+block: threads
+params:
+  gate: x
+  up: x + width * sizeof(dtype)
+  out: out
+  rows: rows
+  width: width
+  stride: 2 * width
+
+reference:
+  gates: x[:, :width]
+  out: gates / (1 + exp(-gates)) * x[:, width:]
+# Half a unit of bf16 is at most 2^-8 of the value, so a kernel that cut instead of rounding would fail.
+tolerance: {rtol: 1e-5 if dtype == f32 else 2 ** -8 + 1e-5, atol: 1e-30}
+bytes: 3 * sizeof(dtype) * rows * width
+
+peers:
+  compile: references/peers.py:compiled_silu_mul
+  eager: references/peers.py:eager_silu_mul
+
+shapes:
+  aligned: {rows: 3, width: [8, 1024, 3000], dtype: [f32, bf16]}
+  unaligned: {rows: 9, width: [1, 777, 1030], dtype: [f32, bf16]}
+  folded_rows: {rows: 11, width: 64, height: 4, dtype: [f32, bf16]}
+  wide_range: {rows: 2, width: 2048, spread: 15, dtype: [f32, bf16]}
+
+  bf16_8192x14336: {rows: 8192, width: 14336, dtype: bf16, gpu_only: true}
+  bf16_777x14336: {rows: 777, width: 14336, dtype: bf16, gpu_only: true}
+  bf16_3000x5120: {rows: 3000, width: 5120, dtype: bf16, gpu_only: true}
+  bf16_3x14336: {rows: 3, width: 14336, dtype: bf16, gpu_only: true}
+  bf16_8192x3000: {rows: 8192, width: 3000, dtype: bf16, gpu_only: true}
+  f32_70000x512: {rows: 70000, width: 512, gpu_only: true}
