@@ -9,6 +9,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from ptxtool.core.diagnostics import Diagnostic, Severity, Status
 from ptxtool.launch import Backend, Progress
 from ptxtool.pipeline.backends import open_backend
@@ -96,6 +98,8 @@ def run_cases(
 
 def prepared_cases(workbench: Workbench, cases: Sequence[Case]) -> Generator[Prepared | CaseResult]:
     """In order. The cases that are prepared ahead stay within a quarter of this machine's memory."""
+    # Cases run side by side, and BLAS's own threads would spin against them: 8 times the CPU, as measured.
+    blas_limit = threadpool_limits(1 if len(cases) > 1 else None, "blas")
     assemblers = ThreadPoolExecutor(host.core_count(), "ptxtool-assemble")
     try:
         assembled = [assemblers.submit(workbench.assemble, case) for case in cases]
@@ -117,6 +121,7 @@ def prepared_cases(workbench: Workbench, cases: Sequence[Case]) -> Generator[Pre
             yield ahead.popleft()[0].result()
     finally:
         assemblers.shutdown(wait=False, cancel_futures=True)
+        blas_limit.restore_original_limits()
 
 
 def _in_background(

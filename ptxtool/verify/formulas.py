@@ -81,7 +81,8 @@ class Formulas:
         def operand(name: str) -> Any:
             if name not in in_rows:
                 return self._whole[name]
-            return Rows(self._buffers[name].dtype.widen(self._inputs.arrays[name][choice.index]), choice)
+            rows = self._buffers[name].dtype.widen(self._inputs.arrays[name][choice.index])
+            return Rows(rows, choice, whole=lambda: self._whole[name])
 
         result = self._evaluate(output.name, Lazy([*self._buffers], operand), {"functions": ROW_FUNCTIONS})
         if not isinstance(result, Rows) or result.shape != output.shape:

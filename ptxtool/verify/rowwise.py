@@ -5,7 +5,7 @@ Each large buffer becomes `Rows`. Any step that could mix one row with another r
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,8 +31,8 @@ class Choice:
 class Rows(np.lib.mixins.NDArrayOperatorsMixin):
     """Stands for a whole array. `data` has the chosen rows, with the leading axes as one."""
 
-    def __init__(self, data: Array, choice: Choice) -> None:
-        self.data, self.choice = data, choice
+    def __init__(self, data: Array, choice: Choice, whole: Callable[[], Array] | None = None) -> None:
+        self.data, self.choice, self._whole = data, choice, whole
         self.shape = (*choice.lead, *data.shape[1:])
         self.ndim, self.size = len(self.shape), int(np.prod(self.shape))
 
@@ -45,17 +45,26 @@ class Rows(np.lib.mixins.NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise MixesRowsError
 
+    def whole(self) -> Array:
+        """Only a buffer itself has one, not anything computed from it."""
+        if self._whole is None:
+            raise MixesRowsError
+        return self._whole()
+
     @property
     def T(self) -> Array:
-        raise MixesRowsError
+        return self.whole().T
 
-    mT = T
+    @property
+    def mT(self) -> Array:
+        return self.whole().mT
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Rows:
         if ufunc is not np.matmul:
             return _elementwise(ufunc, *operands, **options)
         left, right = operands
-        if isinstance(right, Rows) or np.ndim(right) > 2 or left.data.ndim < 2:
+        right = right.whole() if isinstance(right, Rows) else right
+        if not isinstance(left, Rows) or np.ndim(right) > 2 or left.data.ndim < 2:
             raise MixesRowsError
         return Rows(left.data @ right, self.choice)
 
