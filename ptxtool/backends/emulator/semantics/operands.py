@@ -54,7 +54,8 @@ def encode_immediate(immediate: Immediate, type: str) -> Array:
     if isinstance(immediate.value, int) and type not in ("f32", "f64"):
         wrapped = immediate.value % (1 << WIDTHS[type])
         return np.frombuffer(wrapped.to_bytes(dtype.itemsize, "little"), dtype)
-    if immediate.bits is not None and immediate.width == WIDTHS[type]:
+    # ptxas does not convert a 0f literal to f64: its bits become the low word.
+    if immediate.bits is not None and immediate.width <= WIDTHS[type]:
         return np.array([immediate.bits], dtype)
     if type not in ("f16", "f32", "f64", "b32", "b64"):
         raise Unsupported(f"a floating-point constant for a .{type} operand")

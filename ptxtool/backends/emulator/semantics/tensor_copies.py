@@ -36,10 +36,14 @@ def _shared_addresses(tensor: Tensor, piece_bytes: int, start: int) -> Array:
     return addresses
 
 
-def _check(tensor: Tensor, coordinates: Sequence[int], shared_address: int) -> None:
+def _check(tensor: Tensor, coordinates: Sequence[int], shared_address: int, stores: bool) -> None:
     if len(coordinates) != len(tensor.dims):
         raise InvalidOperand(
             f"the copy is .{len(coordinates)}d, but its tensor map has {len(tensor.dims)} dimensions"
+        )
+    if stores and min(coordinates) < 0:
+        raise InvalidOperand(
+            f"a coordinate is {min(coordinates)}, but only a load may start before the tensor"
         )
     if shared_address % _SHARED_ALIGNMENT:
         raise InvalidOperand(f"the box's shared address, {shared_address:#x}, is not a multiple of 128")
@@ -50,11 +54,13 @@ def _check(tensor: Tensor, coordinates: Sequence[int], shared_address: int) -> N
         )
 
 
-def tensor_box(encoded: bytes, coordinates: Sequence[int], shared_address: int) -> Box:
+def tensor_box(
+    encoded: bytes, coordinates: Sequence[int], shared_address: int, *, stores: bool = False
+) -> Box:
     """`coordinates` are signed, innermost first. `shared_address` is within the block's own window."""
     tensor = decode_tensor_map(encoded)
     corner = [int(coordinate) for coordinate in coordinates]
-    _check(tensor, corner, shared_address)
+    _check(tensor, corner, shared_address, stores)
     element_bytes = tensor.strides[0]
     cuts_a_chunk = tensor.dims[0] * element_bytes % CHUNK and corner[0] + tensor.box[0] > tensor.dims[0]
     piece_bytes = element_bytes if cuts_a_chunk else CHUNK

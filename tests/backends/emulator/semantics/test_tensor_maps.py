@@ -61,6 +61,11 @@ def test_what_the_hardware_faults_on_is_explained(encoded, coordinates, shared_a
         tensor_box(encoded, coordinates, shared_address)
 
 
+def test_a_store_may_not_start_before_the_tensor():
+    with pytest.raises(InvalidOperand, match="a coordinate is -3"):
+        tensor_box(_ENCODED, (48, -3), 0, stores=True)
+
+
 def test_an_interleaved_map_is_refused():
     with pytest.raises(Unsupported, match="interleaved"):
         tensor_box(_replaced(_ENCODED, "interleave_layout", 1), (0, 0), 0)
