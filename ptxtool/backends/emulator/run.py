@@ -35,7 +35,7 @@ class Run:
         self.job, self.progress, self.crowding = job, progress, crowding
         self.device = DeviceMemory(job.buffers, list(dict.fromkeys(each.program for each in job.launches)))
         for region in filter(is_writable, self.device.regions):
-            region.shadow = Shadow(region)
+            region.shadow = Shadow(len(region.contents.data))
         self.timeline, self.origins, self.stored = Timeline(), Origins(), StoredOrigins()
         self.profile = Profile() if job.profile else None
         self.watch_log = WatchLog()

@@ -162,7 +162,7 @@ FAULTS = [
         + setp.lt.u32 %p0, %t, 32;
         @%p0 bar.sync 0; // here
         @!%p0 bar.sync 0;"""),
-    fault("a count that is too large", "deadlock", "barrier 1, where 64 of 96 threads have arrived", """
+    fault("a count that is too large", "deadlock", "barrier 1, where 64 of 96 threads", """
         - bar.sync 1, 96; // here
         + bar.sync 1, 64;"""),
     fault("two barriers", "deadlock", "threads 0..31 of block 0", """

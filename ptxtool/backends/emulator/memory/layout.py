@@ -11,6 +11,7 @@ from ptxtool.backends.emulator.memory.regions import (
     GENERIC,
     GLOBAL,
     GLOBAL_SPACING,
+    SET,
     WINDOWS,
     Bytes,
     Region,
@@ -50,7 +51,7 @@ class DeviceMemory:
         data = bytes_of(buffer.data)
         region = Region(buffer.name, "global", self._next_global(), len(data), 256, Bytes(data))
         region.role, region.is_borrowed, region.declaration = buffer.role, True, buffer.span
-        region.state = Bytes(np.zeros(len(data), np.uint8)) if buffer.poisoned else None
+        region.is_poisoned = buffer.poisoned
         self.regions.append(region)
         return region
 
@@ -135,8 +136,8 @@ def overwrite(region: Region, values: Array) -> None:
     data = bytes_of(values)
     region.own()
     region.contents.data[region.lead : region.lead + len(data)] = data
-    if region.state is not None:
-        region.state.data[region.lead : region.lead + len(data)] = 0xFF
+    if region.state is not None or region.is_poisoned:
+        region.track_state().data[region.lead : region.lead + len(data)] = SET
 
 
 def _filled(symbol: Symbol, base: int, data: bytes) -> Region:

@@ -62,6 +62,7 @@ class Region:
     shadow: Shadow | None = None  # None where nothing can race
     role: Role | None = None
     is_borrowed: bool = False  # `contents` is the caller's, to be copied before any change
+    is_poisoned: bool = False  # `state` is yet to be made, as an output that is only written needs none
     declaration: Span | None = None
     lead: int = field(
         init=False
@@ -76,6 +77,14 @@ class Region:
 
     def name_position(self, position: int) -> str:
         return f"{self.name}+{self.offset_of(position)}"
+
+    def track_state(self) -> Bytes:
+        if self.state is None and not self.is_poisoned:
+            self.state = Bytes(np.full(len(self.contents.data), SET, np.uint8))
+        elif self.state is None:
+            unwritten = np.zeros(len(self.contents.data), np.uint8)
+            self.state = Bytes(self.shadow.written_bytes() if self.shadow else unwritten)
+        return self.state
 
     def own(self) -> None:
         if self.is_borrowed:

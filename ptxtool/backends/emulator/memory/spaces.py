@@ -71,7 +71,7 @@ class Memory:
                 symbol.name, "shared", GENERIC + self._addresses[symbol], size, align, wave.blocks
             )
             region.declaration = None if symbol in dynamic else symbol.declaration.name.span
-            region.shadow = Shadow(region, stays_in_block=not wave.shares_across_blocks)
+            region.shadow = Shadow(len(region.contents.data), stays_in_block=not wave.shares_across_blocks)
             self.regions.add(region)
 
     def address_of(self, target: Symbol | Routine, depth: int, lanes: Lanes) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptxtool.backends.emulator.memory import faults
 from ptxtool.backends.emulator.memory.access import Access
-from ptxtool.backends.emulator.memory.regions import NEVER_WRITTEN, SET, UNITS, Bytes, Region
+from ptxtool.backends.emulator.memory.regions import NEVER_WRITTEN, SET, UNITS, Region
 from ptxtool.backends.emulator.unset import Cause, Origins, Unset
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.launch import Array, Role
@@ -84,9 +84,9 @@ def peek(wave: Wave, access: Access) -> Loaded:
     """A load that is no event of its own."""
     region = access.region
     units = access.gather(region.contents)
-    if region.state is None:
+    if region.state is None and not region.is_poisoned:
         return units, None
-    states = access.gather(region.state)
+    states = access.gather(region.track_state())
     if np.minimum.reduce(states.view(np.uint8)) == SET:
         return units, None
     table = as_bytes(states)
@@ -150,10 +150,8 @@ def _store_unset(wave: Wave, access: Access, unset: Unset) -> None:
     origins = lanes.full(unset.origin)[affected]
     states = np.full(lanes.count, SET, np.uint8)
     states[affected] = stored.states_for(origins)
-    if region.state is None:
-        region.state = Bytes(np.full(len(region.contents.data), SET, np.uint8))
     table = np.where(missing, states[:, None], np.uint8(SET))
-    access.scatter(region.state, table.view(UNITS[access.site.width]).reshape(-1))
+    access.scatter(region.track_state(), table.view(UNITS[access.site.width]).reshape(-1))
     if region.role in (Role.OUT, Role.INOUT):
         for state, first in zip(*np.unique(states[affected], return_index=True), strict=True):
             if (region, state) not in stored.in_outputs:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptxtool.backends.emulator.grid import AGENT_BITS, MAX_BLOCK_THREADS, Lanes
 from ptxtool.backends.emulator.memory.access import Access
-from ptxtool.backends.emulator.memory.regions import SET, WIDEST, Region
+from ptxtool.backends.emulator.memory.regions import SET, WIDEST
 from ptxtool.backends.emulator.races import reports
 from ptxtool.backends.emulator.races.leases import Completion, Leases
 from ptxtool.backends.emulator.races.log import AccessLog
@@ -34,8 +34,8 @@ Conflicts = tuple[Array, Array]  # lanes of an access, and the stamps that each 
 
 
 class Shadow:
-    def __init__(self, region: Region, stays_in_block: bool = False) -> None:
-        self.region = region
+    def __init__(self, size: int, stays_in_block: bool = False) -> None:
+        self.size = size  # bytes
         self.stays_in_block = stays_in_block
         self.cell = 0  # bytes to a stamp: the narrowest write so far
         self.stamps = np.zeros(0, np.int64)  # each cell's last write
@@ -52,6 +52,13 @@ class Shadow:
     def last_write(self, position: int) -> int:
         return int(self.stamps[position // self.cell]) if self.cell else 0
 
+    def written_bytes(self) -> Array:
+        """The state of each byte, given that all were unset before their first write."""
+        states = np.zeros((len(self.stamps), self.cell) if self.cell else self.size, np.uint8)
+        if self.cell:
+            states[self.stamps != 0] = SET
+        return states.reshape(-1)[: self.size]
+
     def _floor(self, wave: Wave, lanes: Lanes) -> int:
         return wave.clocks.floor_of(lanes) if self.stays_in_block else wave.run.timeline.launch_start
 
@@ -61,10 +68,10 @@ class Shadow:
         if width < self.cell:
             return self.stamps[:, None], access.positions // self.cell
         table = self.stamps.reshape(-1, width // self.cell)[access.start // width :]
-        return table, access.lanes.full(access.pointers.indices(self.region, width))
+        return table, access.lanes.full(access.pointers.indices(access.region, width))
 
     def _refine(self, width: int) -> None:
-        stamps = np.zeros(-(-len(self.region.contents.data) // WIDEST) * WIDEST // width, np.int64)
+        stamps = np.zeros(-(-self.size // WIDEST) * WIDEST // width, np.int64)
         if self.cell:
             used = np.flatnonzero(self.stamps)  # the rest stays untouched, and so takes no memory
             stamps.reshape(-1, self.cell // width)[used] = self.stamps[used, None]
@@ -237,9 +244,9 @@ class Shadow:
     ) -> Array:
         """The lanes in conflict, provided that each writes the value that is already there."""
         lanes, stamps = (np.concatenate(parts) for parts in zip(*conflicts, strict=True))
-        differs = access.lanes.full(access.gather(self.region.contents) != units) | access.site.is_bulk
-        if self.region.state is not None and unset is None:
-            states = access.gather(self.region.state)
+        differs = access.lanes.full(access.gather(access.region.contents) != units) | access.site.is_bulk
+        if access.region.state is not None and unset is None:
+            states = access.gather(access.region.state)
             differs |= (states.view(np.uint8).reshape(len(states), -1) != SET).any(axis=1)
         racing = differs[lanes] | ((stamps >= BY_ENGINE) & (not access.site.is_async))
         if racing.any():
