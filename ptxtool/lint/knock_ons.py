@@ -9,7 +9,7 @@ from ptxtool.core.source import Span
 
 _DECLARATION = re.compile(r"(?<!\w)\.(reg|param|shared|local|const|global|entry|func)\b")
 _OF_DECLARATIONS = ("operand-type", "space-mismatch")
-_A_PATTERN = 3  # uses that disagree with one declaration
+_A_PATTERN = 3  # uses that disagree with one declaration in one way
 
 
 def without_knock_ons(
@@ -37,7 +37,7 @@ def folded(errors: Sequence[Diagnostic]) -> list[Diagnostic]:
     groups: dict[object, list[Diagnostic]] = {}
     for index, error in enumerate(errors):
         declared = error.notes[0].span if error.code in _OF_DECLARATIONS and error.notes else None
-        groups.setdefault((error.code, declared) if declared else index, []).append(error)
+        groups.setdefault((error.help, declared) if declared else index, []).append(error)
     kept = []
     for first, *others in groups.values():
         if len(others) + 1 < _A_PATTERN:

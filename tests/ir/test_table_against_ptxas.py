@@ -4,9 +4,11 @@ from random import Random
 
 import pytest
 
-from ptxtool import lint
 from ptxtool.core.targets import Arch
 from ptxtool.ir.instructions import signatures
+from ptxtool.lint.context import Context
+from ptxtool.lint.registry import family
+from ptxtool.lint.subject import Subject
 from ptxtool.toolchain.discovery import find_ptxas
 from tests.ir.samples import ALL_FORMS, FIRST_LINE, draw, mutate, ptxas_complaints, text_of, unit_of
 
@@ -44,7 +46,8 @@ def drawn(seed, times, target):
 
 
 def refused_by_us(lines, target):
-    found = lint.merge_refusals(unit_of(lines, VERSION, target), [], None)
+    subject = Subject(unit_of(lines, VERSION, target), Context())
+    found = [diagnostic for rule in family("refusals") for diagnostic in rule.run(subject)]
     return {d.span.line - FIRST_LINE for d in found if d.code not in WHOLE_FILE_CODES}
 
 
@@ -74,6 +77,8 @@ def test_what_needs_a_later_version_or_target_is_refused(version, target, compla
     random = Random(4)
     samples = [draw(form, random) for form in ALL_FORMS for _ in range(2)]
     too_new = [text_of(each) for each in samples if not allowed(each, version, target)]
+    # ptxas 13.5 holds these two to the manual, and 13.0 does not.
+    too_new = [line for line in too_new if not line.startswith(("fence.acquire", "fence.release"))]
     said = complaints(too_new, version, target)
     assert too_new
     assert [line for index, line in enumerate(too_new) if index not in said] == []

@@ -132,6 +132,10 @@ CASES = {
         f"{COPY} cp.async.mbarrier.arrive.shared.b64 [%r8+64];",
         f"{BULK_OUT} cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;",
     ],
+    "narrow-literal": [
+        "add.f64 %rd3, %rd0, 0f3DCCCCCD; // !",
+        "add.f64 %rd3, %rd0, 0f00000000; add.f64 %rd3, %rd3, 0.1; cvt.f64.f32 %rd3, 0f3DCCCCCD;",
+    ],
     "narrow-product": [
         "mad.lo.u32 %r1, %r0, %r9, 1; // ! | cvt.u64.u32 %rd3, %r1; add.u64 %rd3, %rd0, %rd3; "
         "st.u8 [%rd3], 0;",

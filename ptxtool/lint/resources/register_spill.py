@@ -4,20 +4,23 @@ from ptxtool.core.diagnostics import Severity
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 
+_MOST_REGISTERS = 255
 _LIMITS = ("maxnreg", "minnctapersm", "maxntid", "reqntid")
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     for name, entry in subject.unit.entries.items():
         usage = subject.context.resources.get(name)
-        if usage and usage.spill_bytes:
-            limit = next((f", or relax `.{each}`" for each in _LIMITS if each in entry.directives), "")
-            yield Finding(
-                f"`{name}` does not fit in {usage.registers} registers: it has {usage.spill_bytes} bytes of "
-                "spill stores and loads",
-                entry.node.name.span,
-                f"Keep fewer values live at once{limit}.",
-            )
+        if not usage or not usage.spill_bytes:
+            continue
+        span, spills = entry.node.name.span, f"{usage.spill_bytes} bytes of spill stores and loads"
+        limit = next((f", or relax `.{each}`" for each in _LIMITS if each in entry.directives), "")
+        if not limit and usage.registers < _MOST_REGISTERS and any(op.opcode == "call" for op in entry.ops):
+            message = f"`{name}` saves registers across its calls, with {spills}"
+            yield Finding(message, span, "If a call is in a hot loop, inline it.", severity=Severity.NOTE)
+        else:
+            message = f"`{name}` does not fit in {usage.registers} registers: it has {spills}"
+            yield Finding(message, span, f"Keep fewer values live at once{limit}.")
 
 
 def _reversal(most_registers: int) -> str:
