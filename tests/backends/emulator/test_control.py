@@ -189,7 +189,7 @@ FAULTS = [
         @%p0 bra AGAIN; // here"""),
     fault("no way out", "endless-loop", "no way out", "AGAIN: add.u32 %v, %v, 1;\n- bra AGAIN; // here"),
     fault("trap", "trap", "thread 0 of block 0", "- @%first trap; // here"),
-    fault("recursion with no end", "stack-overflow", "calls deep", CALL_FIBONACCI, prelude=FIBONACCI, block=8),
+    fault("endless recursion", "stack-overflow", "calls deep", CALL_FIBONACCI, prelude=FIBONACCI, block=8),
     fault("brx past its list", "invalid-operand", "entry 63", """
         ways: .branchtargets A, A;
         - mov.u32 %r0, %t;

@@ -117,6 +117,10 @@ RESULTS = [
         ld.global.u64 %d0, [pointer];
         ld.u32 %v, [%d0+4];""",
         prelude=".global .u32 table[3] = {10, 20, 30};\n.global .u64 pointer = generic(table) + 4;"),
+    computes("a vector move", lambda t: t, """
+        .reg .v2 .b32 %pair;
+        mov.v2.b32 %pair, {%b, %t};
+        mov.b32 %v, %pair.y;"""),
     computes("b128", lambda t: 102, """
         .reg .b128 %q;
         ld.global.b128 %q, [%in];

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ptxtool.backends.emulator.code import Action, Step
-from ptxtool.backends.emulator.operands import Operands, Writer
+from ptxtool.backends.emulator.operands import Operands, Writer, read_rows, write_rows
 from ptxtool.backends.emulator.registers import Key, Registers
 from ptxtool.backends.emulator.semantics import Semantics, lanewise
 from ptxtool.backends.emulator.unset import Unset, combined, wholly
@@ -39,7 +39,14 @@ def arithmetic(operands: Operands) -> Action:
     return Action(quick, is_pure=True)
 
 
+def _move_vector(operands: Operands) -> Action:
+    keys, writers = operands.sources(operands[1], operands.type), operands.results(operands[0], operands.type)
+    return Action(lambda regs: write_rows(regs, writers, *read_rows(regs, keys, operands.op)), is_pure=True)
+
+
 def move(operands: Operands) -> Action:
+    if operands.vector > 1:
+        return _move_vector(operands)
     op = operands.op
     source, write = operands.source(operands[1], operands.type), operands.result(operands[0], operands.type)
     plain = operands.plain_result(operands[0], operands.type)

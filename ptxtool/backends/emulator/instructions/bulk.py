@@ -124,7 +124,9 @@ class _Copy:
         coordinates = [
             int(one.require(key, op, "is a coordinate").view(np.int32)[0]) for key in self.coordinates
         ]
-        box = semantics.tensor_box(_read_map(one, op, tensor), coordinates, start & _OFFSET_MASK)
+        box = semantics.tensor_box(
+            _read_map(one, op, tensor), coordinates, start & _OFFSET_MASK, stores=stores
+        )
         shared = box.shared_addresses + (start & ~_OFFSET_MASK)
         inside = np.flatnonzero(box.inside)
         if stores:

@@ -55,7 +55,7 @@ class _Latest:
     def at(self, keys: Array) -> Array:
         if not len(self.keys):
             return np.zeros(len(keys), np.int64)
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         return np.where(self.keys[places] == keys, self.values[places], 0)
 
 
@@ -74,6 +74,12 @@ class _Known:
         self.times = _Latest(
             np.concatenate([self.times.keys, *keys]), np.concatenate([self.times.values, *times])
         )
+
+    def may_cover(self, agents: Array) -> Array:
+        """A quick test, by the range of blocks."""
+        keys = self.times.keys
+        blocks = (keys >> 2) >> np.array([AGENT_BITS, AGENT_BITS - 5, 0])[keys & 3]
+        return np.asarray((agents >= blocks.min() << AGENT_BITS) & (agents < blocks.max() + 1 << AGENT_BITS))
 
     def covers(self, agents: Array, times: Array) -> Array:
         is_thread = agents & MAX_BLOCK_THREADS == 0
@@ -215,15 +221,17 @@ class Handoffs:
     def _go_back(self, known: _Known) -> bool:
         """Learns from the releases that known acquires saw. False if there are no more."""
         acquires, releases = self.acquires.table, self.releases.table
+        acquires = acquires[:, known.may_cover(acquires[AGENT])]
         seen = acquires[:, known.covers(acquires[AGENT], acquires[TIME])]
         if not seen.shape[1]:
             return False
-        wide = seen[:, seen[WIDE] > 0]
-        reach = _Latest(wide[PLACE], wide[ORDER]).at(releases[PLACE]) * releases[WIDE]
-        nearby = _Latest(_in_block(seen), seen[ORDER]).at(_in_block(releases))
-        found = releases[ORDER] < np.maximum(reach, nearby)
-        found[known.followed] = False
-        fresh = np.flatnonzero(found)
+        candidates = (releases[PLACE] >= seen[PLACE].min()) & (releases[PLACE] <= seen[PLACE].max())
+        candidates[known.followed] = False
+        numbers = np.flatnonzero(candidates)
+        near, wide = releases[:, numbers], seen[:, seen[WIDE] > 0]
+        reach = _Latest(wide[PLACE], wide[ORDER]).at(near[PLACE]) * near[WIDE]
+        in_block = _Latest(_in_block(seen), seen[ORDER]).at(_in_block(near))
+        fresh = numbers[near[ORDER] < np.maximum(reach, in_block)]
         known.followed = np.concatenate([known.followed, fresh])
         self._learn(known, releases[AGENT, fresh], releases[TIME:, fresh])
         return bool(len(fresh))

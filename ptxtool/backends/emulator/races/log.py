@@ -19,6 +19,7 @@ from ptxtool.launch import Array
 
 _MOST_RECENT = 1 << 16  # instructions
 _MOST_SCANNED = 4096
+_MOST_PAIRS = 1 << 18
 FloorOf = Callable[[Lanes], int]
 
 
@@ -55,7 +56,8 @@ class _Run:
 
 
 class AccessLog:
-    def __init__(self) -> None:
+    def __init__(self, capacity: int = READ_LOG_ENTRIES) -> None:
+        self.capacity = capacity
         self.latest = 0
         self._recent: list[_Entry] = []
         self._runs: list[_Run] = []
@@ -71,7 +73,7 @@ class AccessLog:
         )
         self.latest = time
         self._weight += weight
-        if self._weight > READ_LOG_ENTRIES or len(self._recent) > _MOST_RECENT:
+        if self._weight > self.capacity or len(self._recent) > _MOST_RECENT:
             self._keep(self._recent[len(self._recent) // 2 :])
 
     def add_stamps(self, positions: Array, stamps: Array, width: int, time: int) -> None:
@@ -99,10 +101,12 @@ class AccessLog:
             if _same(entry.lanes.agent, access.lanes.agent) and _same(entry.positions, positions):
                 self._weight -= self._recent.pop(place).weight
 
-    def settle(self, access: Access, floor_of: FloorOf) -> bool:
+    def settle(self, access: Access, floor_of: FloorOf | None) -> bool:
         """Sorts what an access may overlap, and drops what a barrier has closed. False if nothing can."""
         start, end = access.start, access.end
-        open_ = [entry for entry in self._recent if entry.time > floor_of(entry.lanes)]
+        open_ = (
+            [each for each in self._recent if each.time > floor_of(each.lanes)] if floor_of else self._recent
+        )
         everything = len(open_) > _MOST_SCANNED
         near = [entry for entry in open_ if everything or (entry.start < end and start < entry.end)]
         if near or len(open_) < len(self._recent):
@@ -128,7 +132,7 @@ class AccessLog:
             )
         order = np.argsort(positions, kind="stable")
         self._runs.append(_Run(width, positions[order], stamps[order]))
-        while len(self._runs) > 1 and sum(len(run.stamps) for run in self._runs) > READ_LOG_ENTRIES:
+        while len(self._runs) > 1 and sum(len(run.stamps) for run in self._runs) > self.capacity:
             del self._runs[0]
 
     def find(self, positions: Array, width: int, remove: bool) -> tuple[Array, Array]:
@@ -142,9 +146,10 @@ class AccessLog:
                 run.split_to(width)
             first = np.searchsorted(run.positions, positions - run.width, "right")
             counts = np.searchsorted(run.positions, positions + width) - first
-            if (total := int(counts.sum())) > READ_LOG_ENTRIES:  # many lanes on one byte: a sample serves
-                counts = np.minimum(counts, max(2, READ_LOG_ENTRIES // len(counts)))
-                total = int(counts.sum())
+            total = int(counts.sum())
+            if total > _MOST_PAIRS + 2 * len(run.stamps):  # many lanes on the same bytes: the newest serve
+                sample = np.minimum(counts, max(2, _MOST_PAIRS // len(counts)))
+                first, counts, total = first + counts - sample, sample, int(sample.sum())
             owners = np.arange(len(positions)).repeat(counts)
             places = np.arange(total) + (first - counts.cumsum() + counts)[owners]
             found.append((owners, run.stamps[places]))

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 Conflicts = tuple[Array, Array]  # lanes of an access, and the stamps that each is not ordered after
 
+_MOST_ECHOES = 1 << 18
+
 
 class Shadow:
     def __init__(self, size: int, stays_in_block: bool = False) -> None:
@@ -42,7 +44,7 @@ class Shadow:
         self.latest = 0
         self.written = 0  # bytes, with repeats
         self.reads, self.strong_reads = AccessLog(), AccessLog()
-        self.echoes = AccessLog()  # unordered writes of the value that was there
+        self.echoes = AccessLog(_MOST_ECHOES)  # unordered writes of the value that was there
         self.leases: Leases | None = None
 
     def start_launch(self) -> None:
@@ -116,7 +118,7 @@ class Shadow:
     ) -> Conflicts | None:
         """Excuses a conflict with a write where a later access in `log`, to the same bytes, is ordered."""
         lanes, stamps = conflicts
-        if log.latest and log.settle(access, lambda _: 0):
+        if log.latest and log.settle(access, None):
             which, others = log.find(access.positions[lanes], access.site.width, remove=False)
             stands_in = time_of(others) >= time_of(stamps[which])
             if log is self.strong_reads:
@@ -129,9 +131,25 @@ class Shadow:
             lanes, stamps = np.delete(lanes, which[ordered]), np.delete(stamps, which[ordered])
         return (lanes, stamps) if len(lanes) else None
 
+    def _unless_echoed(self, wave: Wave, access: Access, conflicts: Conflicts) -> Conflicts | None:
+        """A reader may come after any of the writes of one value. Most often that is its own."""
+        lanes, stamps = conflicts
+        places, place = np.unique(access.positions[lanes], return_inverse=True)
+        which, echoes = self.echoes.find(places, access.site.width, remove=False)
+        own = np.isin(
+            place << TIME_SHIFT | access.lanes.agent[lanes], which << TIME_SHIFT | echoes & AGENT_MASK
+        )
+        return (
+            None
+            if own.all()
+            else self._unless_ordered(wave, access, (lanes[~own], stamps[~own]), self.echoes)
+        )
+
     def _check_read(self, wave: Wave, access: Access, table: Array) -> None:
         conflicts = self._after_writes(wave, access, table, self._floor(wave, access.lanes))
-        if conflicts and (conflicts := self._unless_ordered(wave, access, conflicts, self.echoes)):
+        if conflicts and self.echoes.latest:
+            conflicts = self._unless_echoed(wave, access, conflicts)
+        if conflicts:
             raise reports.race(wave, access, int(conflicts[0][0]), int(conflicts[1][0]))
 
     def read(self, wave: Wave, access: Access) -> None:
@@ -196,8 +214,8 @@ class Shadow:
         rivals = (kept != stamps).nonzero()[0]  # lanes that lost a cell to another of this instruction
         found = [self._after_writes(wave, access, previous, floor) if self.latest > floor else None]
         found += self._after_reads(wave, access, floor, are_distinct=not len(rivals))
-        if self.echoes.latest:
-            self.echoes.find(access.positions, site.width, remove=not any(found))
+        if self.echoes.latest and not any(found):
+            self.echoes.find(np.unique(access.positions), site.width, remove=True)
         if conflicts := [each for each in found if each]:
             silent = self._silent_lanes(wave, access, conflicts, units, unset)
             view[rows[silent]] = previous[silent]
@@ -233,7 +251,7 @@ class Shadow:
                 continue
             if are_distinct:
                 log.forget_own(access)
-            if log.settle(access, lambda lanes: self._floor(wave, lanes)):
+            if log.settle(access, wave.clocks.floor_of if self.stays_in_block else None):
                 found.append(
                     self._conflicts(wave, access, *log.find(access.positions, access.site.width, True))
                 )

@@ -40,7 +40,7 @@ class Barriers:
         self.rounds: dict[tuple[int, int], _Round] = {}
         self.last_round = np.zeros(wave.size, np.int64)  # the number of the last that each thread came to
         self._numbers = count(1)
-        self._roster_version = 0
+        self._roster_version, self._live = 0, wave.roster.in_block
 
     def arrive(self, op: Op, lanes: Lanes, names: Array, counts: Array | None, waits: bool) -> None:
         wave = self.wave
@@ -81,7 +81,9 @@ class Barriers:
     def notice_exits(self) -> None:
         if self._roster_version != self.wave.roster.version:
             self._roster_version = self.wave.roster.version
-            for key in list(self.rounds):
+            live = self.wave.roster.in_block
+            changed, self._live = live != self._live, live
+            for key in [key for key in self.rounds if changed[key[0]]]:
                 self._settle(key)
 
     def _expected_warps(self, key: tuple[int, int]) -> int:
