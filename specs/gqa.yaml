@@ -1,0 +1,56 @@
+# Grouped-query attention in f32, over [batch, heads, sequence, dim].
+ptx: ../ptx/gqa.ptx
+
+values:
+  batch: 1
+  heads: 4
+  kv_heads: 2
+  keys: queries
+  key_dim: 32
+  value_dim: key_dim
+  causal: false
+  scale: key_dim ** -0.5
+  gain: 1       # multiplies Q, and so the scores
+  climb: 0      # how far every row's scores rise from the first key to the last
+
+grid: [cdiv(heads // kv_heads * queries, 64), kv_heads, batch]
+params:
+  q: {dtype: f32, shape: [batch, heads, queries, key_dim], init: {normal: [1 if climb else 0, gain]}}
+  k:
+    dtype: f32
+    shape: [batch, kv_heads, keys, key_dim]
+    init: {expr: "normal() + linspace(0, climb / (scale * key_dim), keys)[:, None] if climb else normal()"}
+  v: {dtype: f32, shape: [batch, kv_heads, keys, value_dim]}
+  out: {dtype: f32, shape: [batch, heads, queries, value_dim], role: out}
+  group: heads // kv_heads
+  queries: queries
+  keys: keys
+  key_dim: key_dim
+  value_dim: value_dim
+  scale: scale
+  causal: int(causal)
+
+reference: references/attention.py:attention
+# An f32 score is only good to a few parts in 10^7, and its error passes into the weight whole.
+tolerance: {rtol: 1e-5, atol: 4e-6 * (gain + abs(climb) / 4)}
+flops: 2 * batch * heads * (key_dim + value_dim) * queries * keys / (2 if causal else 1)
+bytes: 4 * batch * (key_dim + value_dim) * (heads * queries + kv_heads * keys)
+
+peers:
+  efficient: references/peers.py:efficient_attention
+
+shapes:
+  one_token: {queries: 1, heads: 1, kv_heads: 1}
+  decode: {queries: 1, keys: 131, batch: 2, heads: 14, causal: true}
+  causal: {queries: 70, heads: 3, kv_heads: 1, causal: true}          # blocks that straddle two heads
+  fewer_keys: {queries: 100, keys: 20, causal: true}                  # the first 80 queries see no key
+  wide_keys: {queries: 24, key_dim: 192, value_dim: 128}
+  wide_values: {queries: 9, key_dim: 7, value_dim: 133}
+  large_scores: {queries: 30, gain: 100}
+  moving_maxima: {queries: 4, keys: 150, climb: [400, -400]}
+
+  h32_s1024_d128: {heads: 32, kv_heads: 8, queries: 1024, key_dim: 128, gpu_only: true}
+  h32_s1024_d128_causal: {heads: 32, kv_heads: 8, queries: 1024, key_dim: 128, causal: true, gpu_only: true}
+  h32_s777_d128: {heads: 32, kv_heads: 8, queries: 777, key_dim: 128, gpu_only: true}
+  b3_h28_s3000_d128: {batch: 3, heads: 28, kv_heads: 4, queries: 3000, key_dim: 128, gpu_only: true}
+  h32_s1024_d192_v128: {heads: 32, kv_heads: 8, queries: 1024, key_dim: 192, value_dim: 128, gpu_only: true}
