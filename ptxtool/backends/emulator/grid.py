@@ -77,14 +77,6 @@ def _brief(position: tuple[int, int, int], dims: Dim3) -> str:
     return str(position[0]) if rank == 1 else f"({', '.join(map(str, position[:rank]))})"
 
 
-def name_ranges(numbers: Array, most: int = 4) -> str:
-    """Such as "0..15, 20"."""
-    ordered = np.unique(numbers)
-    runs = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
-    names = [str(run[0]) if len(run) == 1 else f"{run[0]}..{run[-1]}" for run in runs[:most]]
-    return ", ".join(names) + (" and more" if len(runs) > most else "")
-
-
 class Lanes:
     """Threads of one wave, in order of id, with what is worth working out about them only once."""
 

@@ -11,6 +11,7 @@ from ptxtool.backends.emulator.code import Block, Gathering
 from ptxtool.backends.emulator.grid import Lanes
 from ptxtool.backends.emulator.loops import Loop, loop_through
 from ptxtool.backends.emulator.registers import Registers
+from ptxtool.backends.emulator.wording import as_written, name_line
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
 from ptxtool.core.source import Span
 from ptxtool.launch import Array
@@ -48,7 +49,9 @@ class Watchdog:
         self._snapshots: dict[Block, _Snapshot] = {}
         self._loops: dict[Block, Loop] = {}
         self._changes = -1
-        self._idle_rounds = 0
+        self._idle_rounds = 0  # in a row: with no change to memory, and no long loop at work
+        self._polling_rounds = 0  # with no change to memory, and some thread waiting for one
+        self._is_working = self._is_polling = False  # in this round
 
     @property
     def is_idle(self) -> bool:
@@ -70,8 +73,8 @@ class Watchdog:
             self._snapshots[block] = _Snapshot(regs.lanes, [regs[r] for r in loop.deciders], wave.run.changes)
         if repeats:
             self._idle_rounds += _HOPELESS_ROUNDS // 64
-        elif turn_is_over and not polls and not wave.is_polling:
-            self._idle_rounds = 0
+        self._is_working |= turn_is_over and not (polls or repeats)
+        self._is_polling |= polls or repeats
         return polls or repeats or turn_is_over
 
     def _repeats(self, regs: Registers, block: Block) -> bool:
@@ -82,7 +85,7 @@ class Watchdog:
         if any((regs[each] != old).any() for each, old in zip(loop.deciders, before.values, strict=True)):
             return False
         if loop.is_closed:
-            names = ", ".join(each.name for each in loop.deciders[:6])
+            names = ", ".join(as_written(each.name) for each in loop.deciders[:6])
             reason = f"a trip leaves all that it tests as it was ({names})" if names else "it has no way out"
             message = f"{self._name(regs.lanes)} can never leave this loop: {reason}"
             cure = "Advance the counter or pointer that the exit test reads."
@@ -116,15 +119,19 @@ class Watchdog:
                 {regs.frame.code.blocks[i] for i in regs.frame.code.reachable_from(block)} if works else set()
             )
             for work in sorted(works & after - {block}, key=lambda each: each.index):
-                instead = f"go round it and on to line {_span_of(work).line}"
+                instead = f"go round it and on to {name_line(_span_of(work), block.gate.op.span)}"
                 raise DiagnosticError(block.gate.fault(regs, gone[self._last_work[gone] == work], instead))
 
     def note_idle_round(self, waiting: list[Group], yielded: list[Group], can_fail: bool) -> None:
         run = self.wave.run
-        self._idle_rounds = 0 if run.changes != self._changes else self._idle_rounds + (1 if yielded else 16)
-        self._changes = run.changes
+        if run.changes != self._changes:
+            self._changes, self._idle_rounds, self._polling_rounds = run.changes, 0, 0
+        else:
+            self._idle_rounds = 0 if self._is_working else self._idle_rounds + (16 if can_fail else 1)
+            self._polling_rounds += self._is_polling
+        self._trips, self._is_working, self._is_polling = 0, False, False
         is_dead = not (yielded or can_fail) or self._idle_rounds >= _HOPELESS_ROUNDS
-        if yielded and self._idle_rounds >= _CROWDED_ROUNDS and run.can_admit_more(self.wave):
+        if self._polling_rounds >= _CROWDED_ROUNDS and run.can_admit_more(self.wave):
             raise NeedsMoreBlocks
         if is_dead:
             raise DiagnosticError(self._absent_threads(waiting) or self._deadlock(waiting, yielded))
@@ -136,10 +143,14 @@ class Watchdog:
                 for other, place in waiting:
                     held = np.intersect1d(block.gate.missing(regs), other.lanes.ids)
                     if len(held) and place.gate is not None and not place.gate.gives_up:
-                        return block.gate.fault(regs, held, f"wait at line {place.gate.op.span.line}")
+                        return block.gate.fault(
+                            regs, held, f"wait at {name_line(place.gate.op.span, block.gate.op.span)}"
+                        )
         return None
 
     def _deadlock(self, waiting: list[Group], yielded: list[Group]) -> Diagnostic:
+        waiting = waiting + [group for group in yielded if group.block.gate and group.block.gate.gives_up]
+        yielded = [group for group in yielded if not (group.block.gate and group.block.gate.gives_up)]
         notes = [
             Note(f"{self._name(regs.lanes)}: waiting {block.gate.awaits(regs)}", block.gate.op.span)
             for regs, block in sorted(

@@ -12,6 +12,7 @@ import numpy as np
 from ptxtool.backends.emulator.grid import coordinates
 from ptxtool.backends.emulator.memory.access import Access
 from ptxtool.backends.emulator.registers import Registers
+from ptxtool.backends.emulator.wording import as_written
 from ptxtool.core.diagnostics import cannot
 from ptxtool.core.dtypes import DTYPES
 from ptxtool.core.expressions import suggest
@@ -85,7 +86,7 @@ class WatchLog:
         blocks = x + wave.grid.dims[0] * (y + wave.grid.dims[1] * z)
         chosen = np.flatnonzero(np.isin(lanes.thread, watch.threads) & np.isin(blocks, watch.blocks))
         for lane in chosen[: _MOST_HITS - len(self.hits)].tolist():
-            values = {register.name: _shown(regs, register, lane, op) for register in registers}
+            values = {as_written(register.name): _shown(regs, register, lane, op) for register in registers}
             block = (int(x[lane]), int(y[lane]), int(z[lane]))
             self.hits.append(
                 WatchHit(op.span, block, coordinates(int(lanes.thread[lane]), wave.grid.block), values)
@@ -168,15 +169,12 @@ def _registers(watch: Watch, routine: Routine, ops: list[Op]) -> list[Register]:
     named = list(dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Register)))
     found = []
     for name in watch.registers:
-        # A macro's own registers have `$` and a number after their names.
         spellings = (name, f"%{name}")
         matches = [
-            r
-            for r in (*named, *routine.registers)
-            if r.name in spellings or r.name.partition("$")[0] in spellings
+            r for r in (*named, *routine.registers) if r.name in spellings or as_written(r.name) in spellings
         ]
         if not matches:
-            cure = suggest(name, [register.name for register in routine.registers])
+            cure = suggest(name, [as_written(register.name) for register in routine.registers])
             raise cannot("bad-usage", f"--watch: {routine.name} uses no register {name}", ops[0].span, cure)
         found.append(matches[0])
     return found or named

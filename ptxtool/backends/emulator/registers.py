@@ -16,6 +16,7 @@ import numpy as np
 from ptxtool.backends.emulator.grid import Lanes
 from ptxtool.backends.emulator.semantics import storage
 from ptxtool.backends.emulator.unset import NEVER_WRITTEN, Cause, Unset, all_ones
+from ptxtool.backends.emulator.wording import as_written
 from ptxtool.core.diagnostics import DiagnosticError
 from ptxtool.ir.model import Op, Register
 from ptxtool.launch import Array
@@ -91,7 +92,7 @@ class Registers(dict[Key, Array]):
         unset = self.unset.get(key)
         if unset is None or unset.origin.min() >= 0:
             return unset
-        name = getattr(key, "name", "a register")
+        name = as_written(getattr(key, "name", "a register"))
         cure = "Set it with add.cc, sub.cc or mad.cc" if name == CARRY else f"Set {name}"
         cause = Cause(op, f"{name} is read before it is set", f"{cure} on every path to this line.")
         return Unset(unset.bits, np.where(unset.origin < 0, self.wave.run.origins.of(cause), unset.origin))

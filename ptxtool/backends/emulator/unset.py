@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptxtool.backends.emulator.wording import name_line
 from ptxtool.core.diagnostics import Diagnostic, Note
 from ptxtool.core.source import Span
 from ptxtool.ir.model import Op
@@ -96,7 +97,7 @@ class Origins:
         number, detail = divmod(origin, 1 << _DETAIL_BITS)
         cause = self._causes[number]
         same_line = cause.op.span == span
-        place = "" if same_line else f" at line {span.line}"
+        place = "" if same_line else f" at {name_line(span, cause.op.span)}"
         message = f"{cause.what.replace('{}', str(detail))}; in {who} the value {use}{place}"
         notes = () if same_line else (Note(f"the value {use} here", span),)
         return Diagnostic(cause.code, message, cause.op.span, cause.help, notes=notes)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ptxtool.backends.emulator.grid import Grid, Lanes, Roster, name_ranges
+from ptxtool.backends.emulator.grid import Grid, Lanes, Roster
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.memory.regions import Region
 from ptxtool.backends.emulator.memory.spaces import Memory
@@ -17,6 +17,7 @@ from ptxtool.backends.emulator.sync.clusters import Clusters
 from ptxtool.backends.emulator.sync.copies import BulkGroups, CopyGroups
 from ptxtool.backends.emulator.sync.mbarriers import MBarriers
 from ptxtool.backends.emulator.sync.warpgroups import Products, RegisterPool
+from ptxtool.backends.emulator.wording import name_ranges
 from ptxtool.ir.model import Symbol
 from ptxtool.launch import Array, Launch
 

@@ -235,5 +235,11 @@ def test_a_read_is_remembered_from_wave_to_wave(small_waves):
     check_fault_and_cure(Sample(body, grid=8), "global-race", "thread 3 of block 0 read")
 
 
+def test_polling_beside_a_long_computation_is_no_deadlock():
+    work = "WORK: add.u32 %r1, %r1, 1; setp.lt.u32 %p2, %r1, 50000; @%p2 bra WORK;"
+    body = "mov.u32 %r1, 0;" + handoff(f"{work}\nst.release.gpu.u32 [%work], 1;", ACQUIRE)
+    assert Sample(body, grid=2).values()[0] == 7
+
+
 def test_blocks_that_wait_for_later_ones_all_become_resident(small_waves):
     check_values(Sample(GRID_BARRIER, grid=20), lambda t: 1279 - t)

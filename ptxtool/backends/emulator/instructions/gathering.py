@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ptxtool.backends.emulator.code import Gathering, Step
-from ptxtool.backends.emulator.grid import WARP, WARPGROUP, Lanes, name_ranges
+from ptxtool.backends.emulator.grid import WARP, WARPGROUP, Lanes
 from ptxtool.backends.emulator.memory.transfer import Loaded
 from ptxtool.backends.emulator.operands import Writer
 from ptxtool.backends.emulator.registers import Key, Registers
+from ptxtool.backends.emulator.wording import name_ranges
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.ir.model import Op, Register
 from ptxtool.launch import Array

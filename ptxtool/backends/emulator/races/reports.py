@@ -8,6 +8,7 @@ from ptxtool.backends.emulator.grid import AGENT_BITS, WARP
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.races.leases import Lease
 from ptxtool.backends.emulator.races.stamps import AGENT_MASK, BY_ENGINE, FOREVER
+from ptxtool.backends.emulator.wording import name_line
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
 
 if TYPE_CHECKING:
@@ -60,14 +61,14 @@ def _cure(first: Site, second: Site, apart: int, space: str) -> str:
 
 def race(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
     site, other, agent = access.site, wave.run.timeline.site_of(stamp), stamp & AGENT_MASK
-    line, deed = other.op.span.line, _deed(wave, access, lane)
+    line, deed = name_line(other.op.span, site.op.span), _deed(wave, access, lane)
     if stamp >= BY_ENGINE:
-        message = f"{deed} while the `{_name(other)}` of line {line} may still be writing it"
+        message = f"{deed} while the `{_name(other)}` of {line} may still be writing it"
         cure = f"First finish the copy with {_wait_for(other)}. Other threads need a barrier after the wait."
         note = Note("the copy starts here", other.op.span)
         return DiagnosticError(Diagnostic("async-in-flight", message, site.op.span, cure, notes=(note,)))
     who, apart = wave.grid.name_agent(agent), agent ^ int(access.lanes.agent[lane])
-    where = "in the same instruction" if other.op is site.op else f"at line {line}"
+    where = "in the same instruction" if other.op is site.op else f"at {line}"
     message = f"{deed}, which {who} {_PAST[other.verb]} {where}, with nothing to order them"
     notes = () if other.op is site.op else (Note(f"{who} {_PAST[other.verb]} it here", other.op.span),)
     cure = _cure(other, site, apart, access.region.space)
@@ -81,7 +82,8 @@ def race(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
 def _still_reading(
     deed: str, write: Site, read: Site, reader: str, cure: str | None = None
 ) -> DiagnosticError:
-    message = f"{deed} while the `{_name(read)}` of line {read.op.span.line} may still be reading it"
+    line = name_line(read.op.span, write.op.span)
+    message = f"{deed} while the `{_name(read)}` of {line} may still be reading it"
     cure = cure or f"First finish it with {_wait_for(read)}."
     note = Note(f"started here, by {reader}", read.op.span)
     return DiagnosticError(Diagnostic("async-in-flight", message, write.op.span, cure, notes=(note,)))
@@ -106,7 +108,7 @@ def missing_proxy_fence(wave: Wave, access: Access, lane: int, stamp: int) -> Di
     other, who = wave.run.timeline.site_of(stamp), wave.grid.name_agent(stamp & AGENT_MASK)
     message = (
         f"{_deed(wave, access, lane)} through the async proxy, but {who} wrote it with `{other.op.opcode}` "
-        f"at line {other.op.span.line} and no proxy fence followed"
+        f"at {name_line(other.op.span, access.site.op.span)} and no proxy fence followed"
     )
     cure = "Have each writer execute `fence.proxy.async` after its write, before the barrier."
     note = Note(f"{who} wrote it here", other.op.span)

@@ -115,6 +115,6 @@ class BulkGroups:
 
 
 def _left_reading(who: str, op: Op) -> Diagnostic:
-    message = f"the block of {who} exits while this may still be reading its shared memory"
+    message = f"{who} exits with its block while this may still be reading their shared memory"
     cure = "Before it exits, execute `cp.async.bulk.commit_group` and `cp.async.bulk.wait_group.read 0`."
     return Diagnostic("async-in-flight", message, op.span, cure, Severity.WARNING)

@@ -11,6 +11,7 @@ from ptxtool.backends.emulator.limits import REGISTERS_PER_BLOCK
 from ptxtool.backends.emulator.memory.access import Access
 from ptxtool.backends.emulator.races.leases import Completion
 from ptxtool.backends.emulator.registers import Registers
+from ptxtool.backends.emulator.wording import as_written, name_line
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
 from ptxtool.ir.model import Op, Register
 
@@ -97,8 +98,8 @@ class Products:
 
     def _touched(self, warpgroup: int, op: Op, deed: str, product: Op, doing: str) -> DiagnosticError:
         message = (
-            f"the warpgroup of {self.wave.name_thread(warpgroup)} {deed} while the `wgmma.mma_async` of line "
-            f"{product.span.line} may still be {doing} it"
+            f"the warpgroup of {self.wave.name_thread(warpgroup)} {as_written(deed)} while the "
+            f"`wgmma.mma_async` of {name_line(product.span, op.span)} may still be {doing} it"
         )
         cure = (
             "First execute `wgmma.commit_group`, and `wgmma.wait_group` with a count that covers that group."
