@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ptxtool.backends.emulator.semantics.bitwise import LOGIC
@@ -44,19 +42,43 @@ _TYPES = {
 _VECTORS = {None: 1, "v2": 2, "v4": 4, "v8": 8}
 _SHORT_QUEUE = 8  # threads at one address, up to which taking turns beats a scan
 
-Scan = Callable[[Array], Array]
+
+def _exchange_scan(old: Array, new: Array) -> Array:
+    return np.column_stack((old, new))
 
 
-def _scan_with(ufunc: np.ufunc, type: str) -> Scan:
+def _compare_and_swap_scan(old: Array, expected: Array, new: Array) -> Array:
+    """Jumps from one swap that changes a cell to the next, since under contention nearly all fail."""
+    turns = np.arange(expected.shape[1] + 1)
+    states = np.repeat(old[:, None], len(turns), axis=1)
+    may_swap = expected != new
+    while (swaps := may_swap & (states[:, :-1] == expected)).any():
+        cells = np.flatnonzero(swaps.any(axis=1))
+        first = swaps[cells].argmax(axis=1)
+        is_later = turns > first[:, None]
+        states[cells] = np.where(is_later, new[cells, first][:, None], states[cells])
+        may_swap[cells] &= is_later[:, :-1]
+    return states
+
+
+_OTHER_SCANS: dict[str, Function] = {"exch": _exchange_scan, "cas": _compare_and_swap_scan}
+
+
+def _scan_with(ufunc: np.ufunc, type: str) -> Function:
     dtype = integer_dtype(type)
-    return lambda bits: ufunc.accumulate(bits.view(dtype), axis=-1, dtype=dtype).view(bits.dtype)
+
+    def scan(old: Array, new: Array) -> Array:
+        return ufunc.accumulate(np.column_stack((old, new)).view(dtype), axis=-1, dtype=dtype).view(old.dtype)
+
+    return scan
 
 
-def _float_sum_scan(type: str, apply: Function) -> Scan:
+def _float_sum_scan(type: str, apply: Function) -> Function:
     """NumPy's running sum, kept where it agrees with `apply`: that is, but for subnormals and NaNs."""
     native = format_of(type).native
 
-    def scan(bits: Array) -> Array:
+    def scan(old: Array, new: Array) -> Array:
+        bits = np.column_stack((old, new))
         sums: Array = np.add.accumulate(bits.view(native), axis=-1).view(bits.dtype)
         if not np.array_equal(apply(sums[..., :-1], bits[..., 1:]), sums[..., 1:]):
             for turn in range(1, bits.shape[-1]):
@@ -66,7 +88,7 @@ def _float_sum_scan(type: str, apply: Function) -> Scan:
     return scan
 
 
-def _float_update(operation: str, type: str, flushes: bool) -> tuple[Function, Scan | None]:
+def _float_update(operation: str, type: str, flushes: bool) -> tuple[Function, Function | None]:
     format = format_of(type)
     apply: Function = (
         rounded_operation("add", format, "rn")
@@ -94,7 +116,13 @@ def update(modifiers: tuple[str, ...], *, shared: bool, type: str | None = None)
             element, vector, 1, *_float_update(operation, element, not (shared or keeps_subnormals))
         )
     if operation in _OTHER_UPDATES:
-        return Update(element, vector, 2 if operation == "cas" else 1, _OTHER_UPDATES[operation])
+        return Update(
+            element,
+            vector,
+            2 if operation == "cas" else 1,
+            _OTHER_UPDATES[operation],
+            _OTHER_SCANS.get(operation),
+        )
     ufunc, dtype = _UFUNCS[operation], integer_dtype(element)
 
     def apply(old: Array, new: Array) -> Array:
@@ -138,7 +166,7 @@ def _serve(
     threads = np.where(is_waiting, starts[:, None] + turns, starts[:, None])
     operands = [operand[threads] for operand in queued]
     if update.scan is not None and len(turns) > _SHORT_QUEUE:
-        history = update.scan(np.column_stack((cells, operands[0])))
+        history = update.scan(cells, *operands)
     else:
         states = [cells]
         for turn in turns:

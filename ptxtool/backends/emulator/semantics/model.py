@@ -55,7 +55,8 @@ class Update:
     vector: int  # adjacent elements, each updated on its own
     operands: int  # 2 for `cas`, else 1
     apply: Callable[..., Array]  # (old, *operands) -> new
-    scan: Callable[[Array], Array] | None = None  # `apply` accumulated along the last axis, where NumPy can
+    # A short cut to many turns: (old [cells], *operands [cells, turns]) -> every state [cells, 1 + turns]
+    scan: Callable[..., Array] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,22 @@ def test_threads_that_share_an_address_take_turns(form, cells):
     assert final.tolist() == [memory[address] for address in addresses]
 
 
+@pytest.mark.parametrize("type", ["b32", "b128"])
+def test_swaps_in_a_long_queue_build_on_each_other(type):
+    cas = update(("cas", type), shared=True)
+    random = np.random.RandomState(0)
+    addresses = random.randint(0, 3, 200)
+    expected, new = random.randint(0, 4, (2, 200)).astype(storage(type))
+    memory = np.zeros(3, storage(type))
+
+    seen, final = apply_in_order(cas, addresses, memory[addresses], expected, new)
+
+    for thread, address in enumerate(addresses):
+        assert seen[thread] == memory[address]
+        memory[address] = new[thread] if memory[address] == expected[thread] else memory[address]
+    assert (final == memory[addresses]).all()
+
+
 def test_a_float_sum_is_rounded_at_each_turn():
     old = np.full(100, 2.0**24, np.float32).view(np.uint32)
     ones = np.array(1, np.float32).view(np.uint32)
