@@ -1,0 +1,40 @@
+"""Every probe by name, and what the hardware answered to it."""
+
+import lzma
+from functools import partial
+from pathlib import Path
+
+from tests.conformance import forms, tensor_copies, threadwise, warp_matrices, warpgroup_matrices
+
+RECORDED = Path(__file__).with_name("recorded")
+
+_WHOLE_WARPS = (
+    warp_matrices.mma,
+    warp_matrices.wmma,
+    warp_matrices.wmma_layouts,
+    warp_matrices.matrix_moves,
+    warpgroup_matrices.wgmma_layouts,
+    warpgroup_matrices.wgmma_types,
+    warpgroup_matrices.wgmma_two_groups,
+    tensor_copies.tensor_loads,
+    tensor_copies.tensor_stores,
+    tensor_copies.tensor_reductions,
+)
+PROBES = {name: partial(threadwise.build, name, family) for name, family in forms.FAMILIES.items()}
+PROBES |= {build.__name__: build for build in _WHOLE_WARPS}
+
+
+def save_answer(probe, outputs, folder=RECORDED):
+    folder.mkdir(exist_ok=True)
+    (folder / f"{probe.name}.xz").write_bytes(lzma.compress(probe.fingerprint + outputs))
+
+
+def recorded_answer(probe, folder=RECORDED):
+    path = folder / f"{probe.name}.xz"
+    data = lzma.decompress(path.read_bytes()) if path.exists() else b""
+    if not data.startswith(probe.fingerprint):
+        raise LookupError(
+            f"{path.name} holds no answer to this version of the probe: "
+            f"run `python -m tests.conformance.record {probe.name}` on an sm_90 GPU"
+        )
+    return data.removeprefix(probe.fingerprint)
