@@ -2,7 +2,7 @@
 
 from ptxtool.backends.emulator import semantics
 from ptxtool.backends.emulator.instructions.table import INSTRUCTIONS
-from ptxtool.ir import instructions as known
+from ptxtool.ir.instructions import opcodes
 
 _COMPLETE = "every form through sm_90a"
 
@@ -13,7 +13,7 @@ def coverage_table() -> str:
     for name, entry in sorted(INSTRUCTIONS.items()):
         if entry.decoder is not None:
             rows.setdefault(entry.remark or forms.get(name.partition(".")[0], _COMPLETE), []).append(name)
-    missing = set(known.INSTRUCTIONS) - {name.partition(".")[0] for name in INSTRUCTIONS}
+    missing = set(opcodes()) - {name.partition(".")[0] for name in INSTRUCTIONS}
     rows["**none**"] = sorted(
         missing | {name for name, entry in INSTRUCTIONS.items() if entry.decoder is None}
     )

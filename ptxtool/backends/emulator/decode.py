@@ -154,7 +154,7 @@ class _Builder:
 
 def _actions(operands: Operands) -> list[Action]:
     try:
-        decoded = decoder_for(operands.op)(operands)
+        decoded = decoder_for(operands.op.opcode, operands.modifiers)(operands)
     except Unsupported as gap:
         return [Action(_refusal(operands.op, str(gap)))]
     except (IndexError, ValueError):  # only where there is no ptxas to refuse it first

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,12 @@ class Constant(Derived):
 
     def evaluate(self, regs: Registers) -> Array:
         return self.value
+
+
+@lru_cache(maxsize=4096)
+def _constant(immediate: model.Immediate, type_name: str, spelling: str) -> Constant:
+    """`spelling` tells apart values that compare equal: 1 and 1.0, 0.0 and -0.0."""
+    return Constant(encode_immediate(immediate, type_name))
 
 
 class _Special(Derived):
@@ -140,7 +147,7 @@ class Operands:
                     return operand
                 return _Computed(lambda value: value.astype(dtype), operand, keeps_bits=True)
             case model.Immediate():
-                return Constant(encode_immediate(operand, type_name))
+                return _constant(operand, type_name, repr(operand.value))
             case model.Special():
                 return _Special(operand.name, dtype)
             case Symbol() | Routine():

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ptxtool.backends.emulator.wave import Wave
 
 _MAX_DEPTH = 4  # of children; a read walks up the chain
+_DTYPES = {1: storage("pred"), **{bits: storage(f"b{bits}") for bits in (8, 16, 32, 64, 128)}}
 CARRY = "the carry flag"
 
 
@@ -43,7 +44,7 @@ Key = Register | Derived
 
 
 def dtype_of(register: Register) -> np.dtype[Any]:
-    return storage("pred" if register.bits == 1 else f"b{register.bits}")
+    return _DTYPES[register.bits]
 
 
 class Registers(dict[Key, Array]):

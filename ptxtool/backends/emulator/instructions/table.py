@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from ptxtool.backends.emulator.code import Action
@@ -23,7 +24,6 @@ from ptxtool.backends.emulator.instructions import (
 )
 from ptxtool.backends.emulator.operands import Operands
 from ptxtool.backends.emulator.semantics import LANEWISE_OPCODES, Unsupported
-from ptxtool.ir.model import Op
 
 Decoder = Callable[[Operands], Action | list[Action]]
 
@@ -105,11 +105,12 @@ INSTRUCTIONS: dict[str, Entry] = {
 }
 
 
-def decoder_for(op: Op) -> Decoder:
-    for count in range(min(3, len(op.modifiers)), -1, -1):
-        entry = INSTRUCTIONS.get(".".join((op.opcode, *op.modifiers[:count])))
+@cache
+def decoder_for(opcode: str, modifiers: tuple[str, ...]) -> Decoder:
+    for count in range(min(3, len(modifiers)), -1, -1):
+        entry = INSTRUCTIONS.get(".".join((opcode, *modifiers[:count])))
         if entry is not None:
             if entry.decoder is None:
                 break
             return entry.decoder
-    raise Unsupported(op.opcode)
+    raise Unsupported(opcode)

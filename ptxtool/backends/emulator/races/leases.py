@@ -37,6 +37,13 @@ class Lease(NamedTuple):
 class Leases:
     def __init__(self) -> None:
         self._by_block: dict[int, dict[tuple[int, int, int], Lease]] = {}
+        self.cleared: set[tuple[int, int]] = set()  # warpgroups, each with a write that it comes after
+
+    def note_cleared(self, warpgroup: int, stamp: int) -> None:
+        """One copy fills a tile that many steps read."""
+        if len(self.cleared) > _MOST_KEPT:
+            self.cleared.clear()
+        self.cleared.add((warpgroup, stamp))
 
     def add(self, access: Access, completion: Completion) -> None:
         """It replaces the same threads' last lease of the same bytes, which ends no later."""

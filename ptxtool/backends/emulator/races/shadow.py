@@ -179,11 +179,14 @@ class Shadow:
             return
         view, rows = self._cells(access)
         table = view.take(rows, axis=0)
-        low, high = table.min(), table.max()
+        low, high = int(table.min()), int(table.max())
         distinct = table[0, :1] if low == high else np.unique(table)
-        if len(wave.clocks.unordered(readers.repeat(len(distinct)), np.tile(distinct, len(readers)))):
-            for reader in readers.tolist():
-                self._check_read(wave, access.made_by(reader), table)
+        if low != high or completion.count == 1 or (completion.first, low) not in self.leases.cleared:
+            if len(wave.clocks.unordered(readers.repeat(len(distinct)), np.tile(distinct, len(readers)))):
+                for reader in readers.tolist():
+                    self._check_read(wave, access.made_by(reader), table)
+            elif completion.count > 1:
+                self.leases.note_cleared(completion.first, low)
         if low < BY_ENGINE:
             self._check_proxy(wave, access, table, distinct, completion)
 

@@ -12,6 +12,7 @@ from ptxtool.backends.emulator.grid import AGENT_BITS, MAX_BLOCK_THREADS, Lanes
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.memory.regions import Region
 from ptxtool.backends.emulator.races.stamps import TIME_SHIFT
+from ptxtool.backends.emulator.wording import name_line
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
 from ptxtool.ir.model import Op
 from ptxtool.launch import Array
@@ -157,7 +158,7 @@ class MBarriers:
 
     def _uninitialised(self, site: Site, thread: int, place: str, init: Op | None) -> DiagnosticError:
         reason = (
-            f"nothing orders that after its init at line {init.span.line}"
+            f"nothing orders that after its init at {name_line(init.span, site.op.span)}"
             if init
             else "it is not initialised"
         )
