@@ -100,6 +100,7 @@ peers:
 shapes:
   one_token: {tokens: (1,), splits: 1, hostile: true}
   ragged: {tokens: (0, 5, 16, 17, 250), heads: 4, kv_heads: 2, splits: 3, slot: 2, hostile: true}
+  clamped_lengths: {tokens: (-3, 100), table_width: 4, splits: 1, hostile: true}
   holes: {tokens: (300, 9, 70), holes: 3, splits: 2, slot: 2, hostile: true}
   one_head: {tokens: (90, 33), heads: 3, kv_heads: 3, dim: 64, splits: 1, hostile: true}
   wide_group: {tokens: (100,), heads: 54, kv_heads: 2, dim: 64, splits: 2, slot: 1, hostile: true}

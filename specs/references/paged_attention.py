@@ -43,7 +43,7 @@ def _decode(q, k_cache, v_cache, block_table, lengths, scale, suspend, sample, r
 
 def _live_tokens(table_row, length, page):
     """The page and the slot within it of each token that a sequence attends to."""
-    tokens = np.arange(length)
+    tokens = np.arange(min(length, len(table_row) * page))
     pages = table_row[tokens // page]
     return pages[pages >= 0], tokens[pages >= 0] % page
 
