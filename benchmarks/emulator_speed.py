@@ -2,7 +2,7 @@
 
     python benchmarks/emulator_speed.py [--elements 1000000] [--skip-attention]
 
-Times are processor seconds in the back end alone, the best of three, so start-up and other load stay out.
+Times are processor seconds in the back end alone: medians, with the three measurements taking turns.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from ptxtool.launch import Array, Buffer, Job, Launch, Pointer, Program, Role, S
 from ptxtool.syntax.parser import parse
 
 BLOCK = 256
+TURNS = 7
 HEAD = """
 .version 8.0
 .target sm_80
@@ -81,27 +82,35 @@ def job_for(body: str, role: Role, x: Array) -> Job:
     return Job({"x": Buffer("x", x, Role.IN), "y": y}, (launch,))
 
 
-def best_time(work: Callable[[], object]) -> float:
-    def once() -> float:
-        start = time.process_time()
-        work()
-        return time.process_time() - start
-
-    return min(once() for _ in range(3))
+def seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
-def measure(name: str, elements: int) -> tuple[float, float, float]:
-    """The emulator's seconds, NumPy's, and the emulator's peak megabytes beyond the buffers."""
-    body, role, peer = KERNELS[name]
-    x = np.random.default_rng(0).standard_normal(elements, np.float32)
-    job, backend = job_for(body, role, x), EmulatorBackend()
+def checked_peak(job: Job, expected: Array) -> float:
+    """Megabytes beyond the buffers."""
     tracemalloc.start()
-    outcome = backend.execute(job)
+    outcome = EmulatorBackend().execute(job)
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    if outcome.diagnostics or not np.allclose(outcome.outputs["y"], peer(x), atol=1e-5):
-        raise SystemExit(f"{name} is wrong: {outcome.diagnostics}")
-    return best_time(lambda: backend.execute(job)), best_time(lambda: peer(x)), peak
+    if outcome.diagnostics or not np.allclose(outcome.outputs["y"], expected, atol=1e-5):
+        raise SystemExit(f"the emulator is wrong: {outcome.diagnostics}")
+    return peak
+
+
+def measure(name: str, elements: int) -> str:
+    body, role, peer = KERNELS[name]
+    x = np.random.default_rng(0).standard_normal(10 * elements, np.float32)
+    small, large, execute = (
+        job_for(body, role, x[:elements]),
+        job_for(body, role, x),
+        EmulatorBackend().execute,
+    )
+    peak = checked_peak(large, peer(x))
+    works = (lambda: execute(small), lambda: peer(x[:elements]), lambda: execute(large))
+    ours, numpy, longer = np.median([[seconds(work) for work in works] for _ in range(TURNS)], axis=0)
+    return f"{name:20} {ours:8.3f} {ours / numpy:8.0f} {longer:18.2f} {longer / ours:5.1f} {peak:18.0f}"
 
 
 def attention() -> None:
@@ -127,9 +136,7 @@ def main() -> None:
         attention()
     print(f"\n{elements:,} elements    seconds  x NumPy    at 10x: seconds  x 1x  MB beyond buffers")
     for name in KERNELS:
-        (seconds, peer, _), (longer, _, peak) = measure(name, elements), measure(name, 10 * elements)
-        small = f"{seconds:8.3f} {seconds / peer:8.0f}"
-        print(f"{name:20} {small} {longer:18.2f} {longer / seconds:5.1f} {peak:18.0f}")
+        print(measure(name, elements))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ptxtool.backends.emulator.code import Block, Gathering
+from ptxtool.backends.emulator.code import Block, Frame, Gathering
 from ptxtool.backends.emulator.grid import Lanes
 from ptxtool.backends.emulator.loops import Loop, loop_through
 from ptxtool.backends.emulator.registers import Registers
@@ -35,6 +35,7 @@ class NeedsMoreBlocks(Exception):
 
 
 class _Snapshot(NamedTuple):
+    frame: Frame
     lanes: Lanes
     values: list[Array]
     changes: int
@@ -70,7 +71,9 @@ class Watchdog:
             loop = self._loops.get(block) or self._loops.setdefault(
                 block, loop_through(regs.frame.code, block)
             )
-            self._snapshots[block] = _Snapshot(regs.lanes, [regs[r] for r in loop.deciders], wave.run.changes)
+            self._snapshots[block] = _Snapshot(
+                regs.frame, regs.lanes, [regs[r] for r in loop.deciders], wave.run.changes
+            )
         if repeats:
             self._idle_rounds += _HOPELESS_ROUNDS // 64
         self._is_working |= turn_is_over and not (polls or repeats)
@@ -80,7 +83,7 @@ class Watchdog:
     def _repeats(self, regs: Registers, block: Block) -> bool:
         """Whether a trip left all that decides the loop as it was."""
         before, loop = self._snapshots.pop(block), self._loops[block]
-        if not np.array_equal(before.lanes.ids, regs.lanes.ids):
+        if before.frame is not regs.frame or not np.array_equal(before.lanes.ids, regs.lanes.ids):
             return False
         if any((regs[each] != old).any() for each, old in zip(loop.deciders, before.values, strict=True)):
             return False

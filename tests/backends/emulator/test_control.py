@@ -116,6 +116,24 @@ RESULTS = [
         @%first bra JOIN;
         add.u32 %v, %v, 1;
         JOIN: activemask.b32 %v;""", block=40),
+    computes("the same short loop in call after call", lambda t: 2000, """
+        call twice;
+        AGAIN: call twice;
+        add.u32 %v, %v, 1;
+        setp.eq.u32 %p0, %v, 700;
+        @%p0 call twice;
+        setp.lt.u32 %p0, %v, 2000;
+        @%p0 bra AGAIN;""", prelude="""
+        .func twice()
+        {
+            .reg .b32 %i;
+            .reg .pred %more;
+            mov.u32 %i, 0;
+            AGAIN: add.u32 %i, %i, 1;
+            setp.lt.u32 %more, %i, 2;
+            @%more bra AGAIN;
+            ret;
+        }"""),
     computes("a wait for the clock", lambda t: 0, """
         mov.u64 %d0, %clock64;
         WAIT: mov.u64 %d1, %clock64;
