@@ -178,7 +178,7 @@ class Lanes:
 def _distinct(ordered: Array) -> Array:
     first = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    return ordered.compress(first)
+    return np.asarray(ordered[first])
 
 
 class Roster:

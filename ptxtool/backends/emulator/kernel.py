@@ -6,7 +6,7 @@ from ptxtool.backends.emulator.code import Code
 from ptxtool.backends.emulator.decode import Probe, decode
 from ptxtool.backends.emulator.grid import Grid
 from ptxtool.backends.emulator.limits import WAVE_BYTES, WAVE_THREADS
-from ptxtool.ir.layout import local_layout, reachable_routines, shared_layout
+from ptxtool.ir.layout import Layout, local_layout, reachable_routines, shared_layout
 from ptxtool.ir.model import Routine, Unit
 
 _RECURSION_ALLOWANCE = 32  # frames
@@ -16,7 +16,7 @@ class Kernel:
     def __init__(self, unit: Unit, entry: Routine, probe: Probe | None = None) -> None:
         self.entry = entry
         self.routines = reachable_routines(entry)
-        self.shared = shared_layout(unit, entry)
+        self.shared: Layout = shared_layout(unit, entry)
         self.local_offsets = {s: at for each in self.routines for s, at in local_layout(each).offsets.items()}
         self._words = {
             word for each in self.routines for op in each.ops for word in (op.opcode, *op.modifiers)

@@ -73,7 +73,7 @@ def _fetch(
     slots = (lanes.slot & -WARP) + source
 
     def fetched(values: Array) -> Array:
-        return lanes.by_warp(values).take(slots)
+        return np.asarray(lanes.by_warp(values).take(slots))
 
     unset = unset and Unset(*map(fetched, unset)).or_none()
     absent = members >> source.astype(np.uint32) & 1 == 0
