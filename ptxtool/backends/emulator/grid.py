@@ -149,7 +149,7 @@ class Lanes:
         if self.whole_warps:
             return np.array([0xFFFFFFFF], np.uint32)
         masks: Array = np.packbits(self.by_warp(np.ones(1, bool)), bitorder="little").view(np.uint32)
-        return masks[self.slot >> 5]
+        return np.asarray(masks[self.slot >> 5])
 
     @cached_property
     def by_block(self) -> list[tuple[int, slice, Lanes]]:
