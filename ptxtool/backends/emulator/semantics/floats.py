@@ -94,12 +94,19 @@ def _any_rounding(operation: str, format: Format, rounding: str, *operands: Arra
 
 
 def _fma_f32(a: Array, b: Array, c: Array) -> Array:
-    total = np.multiply(a.view(np.float32), b.view(np.float32), dtype=np.float64) + c.view(np.float32)
+    product = np.multiply(a.view(np.float32), b.view(np.float32), dtype=np.float64)
+    addend = c.view(np.float32)
+    total = product + addend
     rounded: Array = total.astype(np.float32)
-    # Rounding twice errs only where the first lands halfway between two f32s, so on 28 zero bits. So do NaNs.
+    # Rounding twice errs only where an inexact sum lands halfway between two f32s, so ends in 28 zero bits.
+    # A NaN looks the same, and also needs the long way.
     tail = total.view(np.uint64) << 36
-    if np.count_nonzero(tail) < tail.size and np.count_nonzero((tail == 0) & (total != rounded)):
-        return _any_rounding("fma", F32, "rn", a, b, c)
+    if np.count_nonzero(tail) < tail.size:
+        is_suspect = (tail == 0) & (total != rounded)
+        if np.count_nonzero(is_suspect) and np.count_nonzero(
+            is_suspect & ((total - product != addend) | (total - addend != product))
+        ):
+            return _any_rounding("fma", F32, "rn", a, b, c)
     return rounded.view(np.uint32)
 
 

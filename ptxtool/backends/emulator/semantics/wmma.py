@@ -78,12 +78,11 @@ def matrix_access(modifiers: tuple[str, ...]) -> MatrixAccess:
 
     def offsets(stride: Array) -> Array:
         elements: Array = major[:, None] * stride.reshape(-1, 32).astype(np.int64) + minor[:, None]
-        return elements.reshape(len(major), -1) * bits // 8
+        return (elements * bits >> 3).reshape(len(major), -1)
 
     def to_registers(pieces: Array) -> Array:
         grouped = pieces.reshape(layout.registers, per_register, -1).transpose(0, 2, 1)
-        words: Array = grouped.ravel().view(register)
-        return words.reshape(layout.registers, -1)
+        return grouped.ravel().view(register).reshape(layout.registers, -1)
 
     def to_pieces(registers: Array) -> Array:
         grouped = np.ascontiguousarray(registers).view(piece).reshape(layout.registers, -1, per_register)
