@@ -15,6 +15,17 @@ from ptxtool.syntax import nodes
 _MOST_SUGGESTIONS = 50  # each searches the names in scope, which would make a wrecked file quadratic
 _MOST_CANDIDATES = 2000
 _MOST_REGISTERS = 1 << 20
+_INFINITY = "Write a float's bits: infinity is `0f7F800000`, and minus infinity `0fFF800000`."
+_WORDS_OF_CUDA = {  # in lower case, with no `%`
+    "threadidx": "PTX calls it `%tid`.",
+    "blockidx": "PTX calls it `%ctaid`.",
+    "blockdim": "PTX calls it `%ntid`.",
+    "griddim": "PTX calls it `%nctaid`.",
+    **dict.fromkeys(("warpsize", "warp_size"), "PTX calls it `WARP_SZ`."),
+    **dict.fromkeys(("inf", "infinity"), _INFINITY),
+    "nan": "Write a float's bits: `0f7FC00000` is a NaN.",
+    **dict.fromkeys(("true", "false"), "Write 1 for true and 0 for false."),
+}
 _CODES = {"register": "undeclared-register", "label": "undeclared-label", "symbol": "undeclared-symbol"}
 
 
@@ -94,6 +105,8 @@ def _undeclared(cause: _Cause, elsewhere: Mapping[str, Span], *, suggest: bool) 
         cure = "Move the declaration above this line" if too_late else "Move it to a block"
         cure += ", in this block or one around it." if too_late else " that holds this line."
         notes = (Note("declared here, out of this line's sight", declared), *notes)
+    elif not cause.is_label and (word := name.lstrip("%").lower()) in _WORDS_OF_CUDA:
+        cure = _WORDS_OF_CUDA[word]
     elif suggest and (near := _nearest(name, cause.scope)):
         cure = f"Did you mean `{near}`?"
     elif kind == "label":
@@ -109,7 +122,7 @@ def _undeclared(cause: _Cause, elsewhere: Mapping[str, Span], *, suggest: bool) 
 
 
 def _nearest(name: str, scope: Scope) -> str | None:
-    index = name[len(_stem(name)) :] or "0"
+    index = name[len(name.rstrip("0123456789")) :] or "0"
     candidates = [special for special in SPECIAL_REGISTERS if name.lstrip("%")[:1] == special[1]]
     for each in scope.outwards():
         candidates += islice(each.meanings, _MOST_CANDIDATES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from enum import Enum, auto
@@ -14,14 +15,30 @@ from ptxtool.core.source import Span
 from ptxtool.ir.instructions import best_fit, forms, is_type, signatures
 from ptxtool.ir.instructions.notation import Slot
 from ptxtool.ir.instructions.signatures import Comparison, compare
-from ptxtool.ir.model import Op
+from ptxtool.ir.model import Op, Register
 from ptxtool.ir.types import BITS, is_untyped
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import mnemonic
 
 ROUNDINGS = frozenset({"rn", "rz", "rm", "rp", "rni", "rzi", "rmi", "rpi", "rna", "rs", "approx", "full"})
-_USUAL = ("rn", "rzi", "approx", "lo", "wide", "sync", "wrap", "gpu")
-_CUDA_NAMES = {"xor": "bfly", "block": "cta", "device": "gpu", "system": "sys", "smem": "shared"}
+_USUAL = ("rn", "rzi", "approx", "eq", "lo", "wide", "sync", "wrap", "gpu")
+_OTHER_NAMES = {  # what CUDA C++, Rust and LLVM call the same thing
+    "xor": "bfly", "block": "cta", "device": "gpu", "system": "sys", "smem": "shared", "gmem": "global",
+    "float": "f32", "double": "f64", "half": "f16", "int": "s32", "uint": "u32",
+    **{f"i{bits}": f"s{bits}" for bits in (8, 16, 32, 64)},
+}  # fmt: skip
+# What PTX cannot do at all, by a pattern for the mnemonic. There the nearest spelling would mislead.
+_GAPS = {
+    r"(st|atom|red)\..*\bconst\b": "A kernel cannot write `.const` memory: keep the variable in `.global`.",
+    r"(atom|red)\..*\blocal\b": "Local memory is one thread's own, so a plain `ld` and `st` will do.",
+    r"(atom|red)\.(?!.*\bv\d).*\b(min|max)\b.*\bf(32|64)$": "There is no float minimum or maximum: loop on "
+    "`atom.cas`, or use the integer one on floats that are not negative.",
+    r"(atom|red)\..*\bsub\b": "Use `.add`, with the value negated.",
+    r"(ld|st)\..*\bv3\b": "A vector has 2 or 4 elements: pad it to `.v4`, or use a `.v2` and a scalar.",
+    r"(ex2|lg2|sin|cos|tanh)\..*\bf64$": "It has no 64-bit form: `cvt` to `.f32`, or write a polynomial.",
+    r"cp\.async\.c[ag]\.global": "`cp.async` goes only from global to shared memory, and names the "
+    "destination first: `.shared.global`. The other way takes `cp.async.bulk`.",
+}
 _MOST_TRIED = 32
 _MOST_MODIFIERS = 24
 
@@ -71,6 +88,11 @@ class NearMiss(NamedTuple):
             return whole
         return Span(whole.source, whole.start + start, whole.start + start + 1 + len(words[0]))
 
+    def cure(self, template: str) -> str:
+        """The suggestion, put in the template's `{}`, unless PTX has nothing of the kind."""
+        gaps = (cure for pattern, cure in _GAPS.items() if re.match(pattern, mnemonic(self.op)))
+        return next(gaps, template.format(self.suggestion))
+
     def edits(self) -> tuple[Edit, ...]:
         """Puts the suggestion in, and leaves the operands in their column if there is room."""
         span = self.op.node.mnemonic
@@ -93,7 +115,13 @@ def _all_near_misses(subject: Subject) -> list[NearMiss]:
 def nearest(op: Op) -> NearMiss:
     """Of the forms that take the fewest changes, the first that suits the operands."""
     best, fewest = None, len(op.operands) + 2
-    for comparison, suggested in _candidates(op.opcode, op.modifiers[:_MOST_MODIFIERS]):
+    candidates = _candidates(op.opcode, op.modifiers[:_MOST_MODIFIERS])
+    declared = {x.type for x in op.operands if isinstance(x, Register) and x.type[0] in "us"} - set(
+        op.modifiers
+    )
+    # Sooner add a word than drop one: `ld.relaxed` lacks a scope, and is not meant as a plain `ld`.
+    ranked = sorted(candidates, key=lambda each: (len(each[0].extra), declared.isdisjoint(each[1])))
+    for comparison, suggested in ranked:
         fit = best_fit(op, suggested)
         misfits = len(fit.misfits) if fit else len(op.operands) + 1
         if best is None or misfits < fewest:
@@ -126,8 +154,8 @@ def _candidates(opcode: str, modifiers: tuple[str, ...]) -> list[tuple[Compariso
 def _respelt(word: str, known: frozenset[str]) -> str:
     if word in known or word in ROUNDINGS or word in BITS or not word.isascii():
         return word
-    if _CUDA_NAMES.get(word) in known:
-        return _CUDA_NAMES[word]
+    if _OTHER_NAMES.get(word) in known:
+        return _OTHER_NAMES[word]
     by_lower = {each.lower(): each for each in sorted(known)}
     return by_lower[near[0]] if (near := get_close_matches(word.lower(), by_lower, 1, 0.65)) else word
 

@@ -5,12 +5,14 @@ import re
 from ptxtool.ir.model import Symbol
 from ptxtool.lint.analyses import Analysis
 
-COMPILER_NAMED = re.compile(r"_param_\d+$")
+_COMPILER_NAMED = re.compile(r"_param_\d+$")
 _QUANTITY = re.compile(
     r"stride|pitch|off|delta|step|byte|size|len|count|num|index|idx|shift|skip|disp|gap|dist"
+    r"|elem|total|dim|height|depth|capacity|limit|extent"
     r"|(^|_)(n|m|i|j|ld[a-z]?|pos|start|begin|end|width|rows?|cols?)\d*($|_)",
     re.IGNORECASE,
 )
+_POINTER = re.compile(r"ptr|pointer|addr|buf|base|table|lens|offsets|indices", re.IGNORECASE)
 _SCALING = ("mul", "mad", "shl", "shr", "div", "rem", "neg")
 
 
@@ -28,8 +30,15 @@ def pointer_params(analysis: Analysis) -> set[Symbol]:
     if marked:  # an author who marks pointers marks them all
         return shown
     scaled = _held_by(analysis, *_SCALING)
-    numbers = {p for p in params if p in scaled or _QUANTITY.search(p.name) or COMPILER_NAMED.search(p.name)}
+    numbers = {p for p in params if p in scaled or _is_named_as_a_number(p.name)}
     return shown | {param for param in params if param not in numbers and param.type != "s64"}
+
+
+def _is_named_as_a_number(name: str) -> bool:
+    """The last word decides: `seq_lens` and `size_ptr` are pointers, and `buffer_size` is not."""
+    last_word = name.rpartition("_")[2]
+    is_pointer = _POINTER.fullmatch(last_word) is not None
+    return not is_pointer and bool(_QUANTITY.search(name) or _COMPILER_NAMED.search(name))
 
 
 def _held_by(analysis: Analysis, *opcodes: str) -> set[Symbol]:

@@ -243,6 +243,9 @@ def _number(tokens: Tokens, depth: int) -> Expression:
     if tokens.text == "(" and isinstance(value, Integer):
         argument = _enclosed(tokens, ")", depth)
         return Apply(tokens.since(span.start), value, argument)
+    if tokens.text == "[" and tokens.start == span.end:
+        help = f"The offset goes inside the brackets, as in `[%rd0+{span.text[:20]}]`."
+        raise syntax_error("an offset cannot stand before an address", span, help)
     return value
 
 

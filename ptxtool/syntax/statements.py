@@ -32,6 +32,7 @@ _SPACED_MODIFIERS = re.compile(
 
 
 _FUNCTION_DECLARATION = re.compile(r"(?:\.\w++\s++)?\.func\b[^{};]{0,20000}+;")
+_ASSEMBLY_COMMENT = re.compile(r";++[ \t]*+[^\s/}]")
 _ALONE_ON_ITS_LINE = re.compile(r"[ \t\r]*+(?://.*+)?\n\s*+(?![.;]|[%\[{]|\w++\s*+,)")
 
 
@@ -88,8 +89,12 @@ def _statement(tokens: Tokens) -> list[Statement]:
 
 
 def stray(tokens: Tokens) -> list[Unparsed]:
-    """An empty statement, or a line meant for the C preprocessor."""
+    """An empty statement, another assembler's comment, or a line meant for the C preprocessor."""
     span = tokens.span
+    if _ASSEMBLY_COMMENT.match(tokens.source.text, span.start):  # removing this `;` could bring code to life
+        skip_line(tokens)
+        tokens.report("syntax-error", "`;` starts no comment in PTX", span, "Write `//`, or remove the `;`.")
+        return [Unparsed(tokens.since(span.start))]
     if tokens.accept(";"):
         tokens.report("syntax-error", "this `;` ends no statement", span, "Remove it.", Edit(span, ""))
         return []

@@ -40,6 +40,8 @@ class Ptxas:
 
 def find_ptxas(chosen: str | Path | None = None) -> Ptxas | None:
     """The ptxas to use. One that the user named has to work; None means that there is none at all."""
+    if isinstance(chosen, Path) and os.path.isfile(chosen):  # noqa: PTH113, as Path.is_file can raise
+        chosen = chosen.absolute()  # Path drops the `./` that keeps a name from the PATH
     for origin, name in (("--ptxas", chosen), ("PTXTOOL_PTXAS", os.environ.get("PTXTOOL_PTXAS"))):
         if name:
             return _describe(_named_tool("ptxas", origin, str(name)), origin)

@@ -66,10 +66,13 @@ def read_messages(log: str, source: Source) -> list[Diagnostic]:
 
 def _from_message(match: re.Match[str], source: Source) -> Diagnostic | None:
     text, level, span = match["text"].rstrip(), match["level"], None
+    text = text.replace(f"'{INPUT_NAME}'", f"'{source.path}'")
     if match["file"] == INPUT_NAME:
         span = source.line_span(int(match["line"]))
     elif match["file"]:  # renamed by `#line`, so the number is not one of this file's
         text = f"{match['file']}, line {match['line']}: {text}"
+    elif not _LOSS.search(text) and (named := re.search(r"(?:[Ff]unction|variable) '([\w$]+)'", text)):
+        span = _first_use(named[1], None, source)
     if level in ("error", "fatal"):
         return None if text == _CLOSING_REMARK else Diagnostic("ptxas-error", text, span)
     if _LOSS.search(text):
@@ -90,9 +93,10 @@ def _performance_loss(text: str, span: Span | None, source: Source) -> Diagnosti
     return Diagnostic("ptxas-warning", text, span, severity=Severity.WARNING)
 
 
-def _first_use(mnemonic: str, function: str | None, source: Source) -> Span | None:
+def _first_use(word: str, function: str | None, source: Source) -> Span | None:
+    """For a message with no line: where the word first stands outside comments, in that function if any."""
     header = function and re.search(rf"\.(?:entry|func)\s+{re.escape(function)}\s*[({{]", source.text)
-    pattern = re.compile(rf"//[^\n]*|/\*.*?\*/|({re.escape(mnemonic)})", re.DOTALL)
+    pattern = re.compile(rf"//[^\n]*|/\*.*?\*/|(?<![\w$%.])({re.escape(word)})(?![\w$])", re.DOTALL)
     uses = (use for use in pattern.finditer(source.text, header.end() if header else 0) if use[1])
     return next((Span(source, *use.span()) for use in uses), None)
 

@@ -10,7 +10,7 @@ from ptxtool.ir.layout import const_layout, local_layout, param_layout, shared_l
 from ptxtool.ir.resolve import resolve
 from ptxtool.lint.rule import example
 from ptxtool.syntax.parser import parse
-from ptxtool.toolchain.discovery import find_ptxas
+from ptxtool.toolchain.discovery import find_nvdisasm, find_ptxas
 from ptxtool.toolchain.ptxas import assemble
 
 
@@ -60,7 +60,7 @@ def random_module(random):
 @pytest.mark.parametrize("seed", range(12))
 def test_shared_offsets_are_those_in_the_machine_code(seed, tmp_path):
     ptxas = find_ptxas(None)
-    if ptxas is None or not (nvdisasm := ptxas.path.with_name("nvdisasm")).exists():
+    if ptxas is None or not (nvdisasm := find_nvdisasm()):
         pytest.skip("needs ptxas and nvdisasm")
     text, used = random_module(Random(seed))
     binary = assemble(Source("k.ptx", text), Arch(80), ptxas).binary

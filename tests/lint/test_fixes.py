@@ -71,6 +71,11 @@ def test_the_mended_line(before, after, cli, write):
         "ld.global.u32 %r0, [%rd0 - %r0];",
         ".shared .u32 count; add.u32 %r0, %r0, count;",  # its value, or its address?
         "wgmma.fence.sync.aligned;",
+        "setp.u32 %p0, %r0, 4;",  # `.lo` would assemble, as a comparison
+        "st.global.f16 [%rd0], %f0;",  # as `.b16` it would store the float's low bits
+        "mov.f16 %h0, 1;",
+        "cvta.to.shared.u64 %rd0, tile;",
+        "; mov.u32 %r0, 0;",  # commented out, for another assembler
     ],
 )
 def test_what_could_change_the_meaning_is_left(line, cli, write):

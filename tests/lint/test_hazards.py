@@ -20,12 +20,25 @@ AROUND = {
     "target": "sm_90a",
 }
 STORE = "st.global.f32 [%rd0], %f0;"
+TURN = "add.u32 %r1, %r1, 1; setp.lt.u32 %p3, %r1, %r9; @%p3 bra a;"
+WHILE = (
+    "mov.u32 %r1, 0; a: setp.ge.u32 %p3, %r1, %r9; @%p3 bra b; mov.f32 %f0, 1.0; add.u32 %r1, %r1, 1; bra a;"
+)
 COPY = "cp.async.cg.shared.global [%r8], [%rd0], 16;"
 WGMMA = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, %f3}, %rd0, %rd1, 0, 1, 1, 0, 0;"
 BULK_OUT = "cp.async.bulk.global.shared::cta.bulk_group [%rd0], [%r8], 16;"
 
 CASES = {
     "unset-register": [
+        f"mov.u32 %r1, 0; a: | add.f32 %f0, %f0, %f9; // ! | {TURN} {STORE}",
+        f"mov.u32 %r1, 0; a: | @%p0 max.f32 %f0, %f0, %f9; // ! | {TURN} @%p1 {STORE}",
+        f"{WHILE} b: | {STORE} // !",
+        f"setp.eq.u32 %p4, %r9, 0; @%p4 ret; {WHILE} b: {STORE}",
+        f"mov.u32 %r1, 0; a: setp.ne.u32 %p4, %r1, 0; @%p4 {STORE} mov.f32 %f0, 1.0; {TURN}",
+        f"mov.u32 %r1, 0; a: setp.eq.u32 %p4, %r1, 0; selp.f32 %f0, %f9, %f0, %p4; {TURN} {STORE}",
+        f"setp.lt.u32 %p3, %r0, 8; @%p1 mov.f32 %f0, 1.0; | @%p3 {STORE} // !",
+        f"setp.lt.u32 %p3, %r0, 8; @%p3 mov.f32 %f0, 1.0; @%p1 {STORE}",
+        f"@%p0 mov.f32 %f1, 1.0; | shfl.sync.down.b32 %f0, %f1, 1, 31, -1; // ! | {STORE}",
         f"@%p0 bra skip; mov.f32 %f0, 1.0; skip: | {STORE} // !",
         f"@%p0 mov.f32 %f0, 1.0; | @!%p0 {STORE} // !",
         f"@%p0 mov.f32 %f0, 1.0; | @%p2 {STORE} // !",
@@ -61,7 +74,17 @@ CASES = {
         "st.global.u32 [%rd3], 0;",
         "add.u64 %rd3, %rd0, %rd1; st.global.u64 [%rd0], %rd3;",
     ],
+    "lost-pointer": [
+        "mul.wide.u32 %rd3, %r0, 4; | st.global.u32 [%rd3], 0; // !",
+        "ld.param.u32 %rd3, [_x]; | st.u32 [%rd3], 0; // !",
+        "cvt.u64.u32 %rd3, %r9; cvta.to.global.u64 %rd3, %rd3; | st.global.u32 [%rd3], 0; // !",
+        "cvt.u64.u32 %rd3, %r9; shl.b64 %rd3, %rd3, 32; mad.wide.u32 %rd3, %r0, 4, %rd3; st.u32 [%rd3], 0;",
+        "cvt.u64.u32 %rd3, %r9; cvta.shared.u64 %rd3, %rd3; st.u32 [%rd3], 0;",
+        "ld.global.u64 %rd3, [%rd0]; st.global.u32 [%rd3], 0;",
+    ],
     "wrong-space": [
+        "mov.u32 %r1, _n; // ! | setp.lt.u32 %p3, %r0, %r1;",
+        "mov.u64 %rd3, _n; ld.param.u32 %r1, [%rd3];",
         "cvt.u64.u32 %rd3, %r8; | ld.global.u32 %r1, [%rd3+4]; // !",
         "cvta.shared.u64 %rd3, tile; | ld.shared.u32 %r1, [%rd3]; // !",
         "mov.u64 %rd3, tile; | cvta.to.shared.u64 %rd3, %rd3; // ! | ld.shared.u32 %r1, [%rd3];",
@@ -74,22 +97,30 @@ CASES = {
         "cvta.shared.u64 %rd3, tile; selp.u64 %rd3, %rd3, %rd0, %p0; ld.u32 %r1, [%rd3];",
     ],
     "offset-out-of-bounds": [
+        "mad.lo.u32 %r1, %r0, 4, %r8; | ld.shared.u32 %r1, [%r1+256]; // !",
+        "mad.lo.u32 %r1, %r0, 4, %r8; @!%p1 ld.shared.u32 %r1, [%r1+-4];",
+        "ld.shared.u32 %r1, [rest+-4]; // !",
         "add.u32 %r1, %r8, 250; | ld.shared.u32 %r1, [%r1+6]; // !",
         "ld.shared.u8 %r1, [tile+-1]; // !",
         "ld.param.u64 %rd3, [_n]; // !",
         "ld.shared.u32 %r1, [tile+252]; ld.shared.u32 %r1, [rest+9000];",
-        "sub.u32 %r1, %r8, %r0; ld.shared.u8 %r1, [%r1+300];",
+        "sub.u32 %r1, %r8, %r9; ld.shared.u8 %r1, [%r1+300];",
     ],
     "misaligned-offset": [
+        "add.u32 %r1, %r8, %r0; | st.shared.u32 [%r1], 0; // ! | st.shared.u32 [%r1+4], 0;",
+        "add.u32 %r1, %r9, %r0; mad.wide.u32 %rd3, %r1, 4, %rd0; | @%p0 ld.global.u64 %rd3, [%rd3]; // !",
+        "ld.global.u64 %rd3, [%rd0]; | ld.global.u32 %r1, [%rd3+1]; // !",
+        "and.b32 %r1, %r0, 3; setp.eq.u32 %p3, %r1, 0; add.u32 %r1, %r8, %r0; @%p3 st.shared.u32 [%r1], 0;",
         "mad.lo.u32 %r1, %r0, 16, %r8; | ld.shared.v2.u32 {%r1, %r2}, [%r1+4]; // !",
         "ld.global.u64 %rd3, [%rd0+4]; // !",
-        "mad.lo.u32 %r1, %r0, 4, %r8; ld.shared.v2.u32 {%r1, %r2}, [%r1+4];",
+        "mad.lo.u32 %r1, %r9, 4, %r8; ld.shared.v2.u32 {%r1, %r2}, [%r1];",
     ],
     "weak-alignment": [
         ".local .b8 few[16]; | st.local.u32 [few], 0; | st.local.u64 [few], 0; // !",
         "ld.shared.v4.u32 {%r1, %r2, %r3, %r4}, [rest];",
     ],
     "divergent-barrier": [
+        "@%p0 bra a; | barrier.cluster.arrive; // ! | barrier.cluster.wait; a:",
         "@%p0 bar.sync 0; // !",
         "@!%p0 ret; | bar.sync 0; // ! | bar.sync 0;",
         "a: | bar.sync 0; // ! | add.u32 %r0, %r0, 128; setp.lt.u32 %p3, %r0, %r9; @%p3 bra a;",
@@ -102,6 +133,9 @@ CASES = {
         "mov.u32 %r0, %ctaid.x; setp.lt.u32 %p0, %r0, %r9; @%p0 ret; bar.sync 0;",
     ],
     "conflicting-store": [
+        "@!%p1 st.shared.u32 [tile], %r0; // !",
+        "cvta.shared.u64 %rd3, tile; | st.u32 [%rd3], %r0; // !",
+        "shfl.sync.down.b32 %r1, %r0, 1, 31, -1; | st.shared.u32 [tile], %r1; // !",
         "@!%p0 ret; mad.lo.u32 %r1, %r9, 4, %r8; | st.shared.u32 [%r1], %r0; // !",
         "@%p1 st.shared.u32 [tile], %r0;",
         "@!%p1 bra a; @%p2 bra a; st.shared.u32 [tile], %r0; a:",
@@ -112,6 +146,8 @@ CASES = {
         "@%p1 bra a; add.u32 %r8, %r8, 4; a: st.shared.u32 [%r8], %r0;",
     ],
     "shuffle-clamp": [
+        "shfl.sync.down.b32 %r2, %r0, 1, 0xffffffff, 31; // !",
+        "shfl.sync.bfly.b32 %r2, %r0, 1, 0, -1; // !",
         "mov.u32 %r1, WARP_SZ; | shfl.sync.bfly.b32 %r2, %r0, 1, %r1, -1; // !",
         "shfl.sync.down.b32 %r2, %r0, 1, 16, -1; // !",
         "shfl.sync.up.b32 %r2, %r0, 1, 31, -1; // !",
@@ -119,10 +155,15 @@ CASES = {
         "shfl.sync.idx.b32 %r2, %r0, 0, 32, -1;",
     ],
     "unset-carry": [
+        "add.cc.u32 %r1, %r0, 1; addc.u32 %r2, %r0, 0; | addc.u32 %r3, %r0, 0; // !",
+        "@%p0 add.cc.u32 %r1, %r0, 1; | addc.u32 %r2, %r0, 0; // !",
+        "@%p0 add.cc.u32 %r1, %r0, 1; @%p0 addc.u32 %r2, %r0, 0;",
         "@%p0 bra a; add.cc.u32 %r1, %r0, 1; a: | addc.cc.u32 %r2, %r0, 0; // ! | addc.u32 %r2, %r0, 0;",
         "sub.cc.u32 %r1, %r0, 1; a: subc.cc.u32 %r2, %r0, 0; @%p0 bra a;",
     ],
     "never-awaited": [
+        f"{COPY} // ! | cp.async.commit_group; cp.async.wait_group 1;",
+        f"{COPY} cp.async.commit_group; cp.async.commit_group; cp.async.wait_group 1;",
         f"{COPY} // ! | cp.async.wait_group 0;",
         f"cp.async.wait_all; | {COPY} // ! | cp.async.commit_group;",
         f"{BULK_OUT} // ! | cp.async.bulk.commit_group; cp.async.wait_all;",
@@ -160,11 +201,46 @@ def test_the_marked_line_is_reported_and_no_other(code, case, hazards):
     assert hazards(START + "\n".join(lines), **AROUND) == expected
 
 
+@pytest.mark.parametrize(
+    ("function", "body", "expected"),
+    [
+        ("(.reg .b32 %out) f() { ret; }", "call (%r1), f;", ["unset-register"]),
+        ("(.reg .b32 %out) f() { mov.b32 %out, 0; ret; }", "call (%r1), f;", []),
+        ("g() { bar.sync 0; }\n.func f() { call g; }", "@%p0 call f;", ["divergent-barrier"]),
+        ("f() { bar.sync 0; }", "@%p0 bra a; call f; ret; a: bar.sync 0;", []),
+        ("f() { ret; }", f"{COPY} call f;", ["never-awaited"]),
+        ("f() { cp.async.wait_all; }", f"{COPY} call f;", []),
+        (
+            "f(.reg .b64 %a) { cp.async.cg.shared.global [tile], [%a], 16; }",
+            "call f, (%rd0);",
+            ["never-awaited"],
+        ),
+        ("f() { ret; }", "add.cc.u32 %r1, %r0, 1; call f; addc.u32 %r1, %r0, 0;", ["unset-carry"]),
+    ],
+)
+def test_hazards_across_calls(function, body, expected, hazards):
+    around = AROUND | {"module": f"{AROUND['module']}\n.func {function}"}
+    assert [code for code, _ in hazards(START + body, **around)] == expected
+
+
+@pytest.mark.parametrize(("name", "is_pointer"), [("seq_lens", True), ("size_ptr", True), ("elems", False)])
+def test_the_last_word_of_a_name_tells_a_pointer(name, is_pointer, hazards):
+    body = f"ld.param.u64 %rd0, [x]; ld.param.u64 %rd1, [{name}]; add.u64 %rd0, %rd0, %rd1; st.u8 [%rd0], 0;"
+    assert bool(hazards(body, params=f".param .u64 x, .param .u64 {name}")) == is_pointer
+
+
+def test_an_exit_that_no_thread_of_the_block_takes_parts_none(hazards):
+    body = "mov.u32 %r0, %tid.x; setp.ge.u32 %p0, %r0, 128; @%p0 ret; bar.sync 0;"
+    assert [len(hazards(body, directives=f".reqntid {threads}")) for threads in (128, 160)] == [0, 1]
+
+
 def test_a_param_that_is_loaded_and_forgotten(hazards):
-    params = ".param .u32 lost, .param .u32 _spare, .param .u32 k_param_2"
-    assert hazards("ld.param.u32 %r0, [lost];", params=params) == [
-        ("unused-param", "ld.param.u32 %r0, [lost];")
-    ]
+    body, params = (
+        "ld.param.u64 %rd0, [lost];\ncvta.to.global.u64 %rd0, %rd0;",
+        ".param .u64 lost, .param .u32 _x",
+    )
+    assert hazards(body, params=params) == [("unused-param", "ld.param.u64 %rd0, [lost];")]
+    assert hazards(body, params=params, module="// Generated by NVIDIA NVVM Compiler") == []
 
 
 def test_a_fault_is_an_error_only_where_every_thread_meets_it(cli, kernel_file):

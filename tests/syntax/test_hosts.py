@@ -65,6 +65,29 @@ def test_only_whole_modules_are_lifted():
     assert ([module.text for module in modules], diagnostics) == ([PTX, PTX], [])
 
 
+@pytest.mark.parametrize(
+    ("name", "host"), [("k.py", 'p = "\\n".join([\n{},\n])'), ("k.rs", '[{}].join("\\n")')]
+)
+def test_a_list_joined_into_lines_is_one_module(name, host):
+    items = ",\n".join(f'"{line}"' for line in PTX.splitlines())
+    (module,), diagnostics = extract(Source(name, host.format(items)), {})
+    start = module.text.index("mov")
+    assert (module.text, diagnostics) == (PTX.rstrip(), [])
+    assert Span(module, start, start + 3).written().text == "mov"
+
+
+def test_a_kernel_whose_header_is_elsewhere_is_noted():
+    modules, (note,) = extract(
+        Source("k.py", 'HEAD = ".version 8.0\\n"\np = HEAD + ".entry k() { ret; }"'), {}
+    )
+    assert (modules, note.code, note.span.line) == ([], "partial-ptx", 2)
+
+
+def test_what_the_host_replaces_is_a_placeholder():
+    host = f'p = """{PTX.replace("64", "{N}")}""".replace("{{N}}", str(n))'
+    assert [d.code for d in extract(Source("k.py", host), {})[1]] == ["missing-placeholder"]
+
+
 def test_a_vector_of_one_is_no_placeholder():
     text = PTX.replace("64", "{a}")
     assert extract(Source("k.rs", f'"{text}"'), {})[0][0].text == text

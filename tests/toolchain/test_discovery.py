@@ -1,5 +1,6 @@
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,12 @@ def test_ptxas_tells_its_targets_and_newest_version():
     assert ptxas.arches[0] == Arch(75)
     assert {Arch(90, "a"), Arch(100, "f"), Arch(120)} <= set(ptxas.arches)
     assert ptxas.newest_version >= (9, 0)
+
+
+def test_a_ptxas_in_this_folder_is_not_taken_for_the_one_on_the_path(wrapped_ptxas, tmp_path, monkeypatch):
+    here = wrapped_ptxas(":", "ptxas")
+    monkeypatch.chdir(tmp_path)
+    assert find_ptxas(Path("./ptxas")).path == here
 
 
 def test_the_order_is_flag_variable_wheel_cuda_home_path(wrapped_ptxas, tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from ptxtool.ir.flow.solver import Solver
 from ptxtool.ir.flow.values import Initial, Result, Value
 from ptxtool.ir.instructions import state_space
-from ptxtool.ir.model import Immediate, Memory, Offset, Op, Operand, Register, Symbol
-from ptxtool.ir.spaces import GENERIC
+from ptxtool.ir.model import Immediate, Memory, Offset, Op, Operand, Register, Special, Symbol
+from ptxtool.ir.spaces import GENERIC, access_size
 
 _COARSEST = 1 << 12  # no access cares about more alignment than this
 
@@ -129,7 +129,7 @@ class Addresses(Solver[Known]):
             return UNKNOWN if isinstance(value, Initial) else None
         op = value.op
         if not is_followed(op):
-            return self._param_value(op) if op.opcode == "ld" and value.register.bits == 64 else UNKNOWN
+            return self._param_value(op) if op.opcode == "ld" and access_size(op) == 8 else UNKNOWN
         known = _ARITHMETIC[op.opcode, len(op.operands) - 1](*(self.operand(op, x) for x in op.operands[1:]))
         if op.opcode == "cvta":
             return _converted(known, op)
@@ -145,6 +145,14 @@ class Addresses(Solver[Known]):
                 if self.flow.routine.is_entry and param in self.flow.routine.params and param.type != "f64":
                     return Known(0, 0, param, None, loaded=True)
         return UNKNOWN
+
+
+class FirstThread(Addresses):
+    """The same, as thread 0 of a block sees it."""
+
+    def operand(self, op: Op, operand: Operand | None) -> Known:
+        is_index = isinstance(operand, Special) and operand.name.startswith(("%tid.", "%laneid"))
+        return Known(0, 0) if is_index else super().operand(op, operand)
 
 
 def _converted(known: Known, op: Op) -> Known:

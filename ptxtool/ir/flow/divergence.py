@@ -22,6 +22,11 @@ _PER_THREAD = frozenset({"atom", "elect"})
 _BLOCK_WIDE = frozenset({"bar", "barrier"})
 
 
+def _is_opaque(op: Op) -> bool:
+    is_shift = op.opcode == "shfl" and ("up" in op.modifiers or "down" in op.modifiers)  # lanes stay unlike
+    return op.opcode in _OPAQUE and not is_shift
+
+
 class Divergence(Solver[Spread]):
     unknown = Spread.UNKNOWN
 
@@ -34,7 +39,7 @@ class Divergence(Solver[Spread]):
 
     def inputs(self, value: Value) -> list[Value]:
         if isinstance(value, Result):
-            is_fixed = value.op.opcode in _OPAQUE or value.op.opcode in _PER_THREAD | _BLOCK_WIDE
+            is_fixed = _is_opaque(value.op) or value.op.opcode in _PER_THREAD | _BLOCK_WIDE
             return [] if is_fixed else list(self.flow.sources[value.op].values())
         return self._chooser(value) if isinstance(value, Merge) else []
 
@@ -47,7 +52,7 @@ class Divergence(Solver[Spread]):
     def _own(self, op: Op) -> Spread:
         if op.opcode in _PER_THREAD:
             return Spread.VARYING
-        if op.opcode in _OPAQUE or (op.opcode == "ld" and not self._is_common_memory(op)):
+        if _is_opaque(op) or (op.opcode == "ld" and not self._is_common_memory(op)):
             return Spread.UNKNOWN
         named = flattened(op.operands[-1]) if op.opcode in ("mov", "cvt") and op.operands else ()
         varies = any(isinstance(each, Special) and self._varies(each) for each in named)

@@ -2,11 +2,14 @@
 
 import operator
 from collections.abc import Callable
+from math import prod
 
 from ptxtool.ir.flow.conditions import Comparison, Condition
 from ptxtool.ir.flow.values import Flow, Result, Value
-from ptxtool.ir.model import Immediate, Operand, Special
+from ptxtool.ir.model import Immediate, Operand, Routine, Special
 
+WARP = 32
+MOST_THREADS = 1024
 _DEEPEST = 8
 _OPERATIONS: dict[tuple[str, int], Callable[..., int | None]] = {
     ("mov", 1): int,
@@ -18,6 +21,12 @@ _OPERATIONS: dict[tuple[str, int], Callable[..., int | None]] = {
     ("div", 2): lambda a, b: a // b if b else None,
     ("shfl", 4): lambda a, *_: a,  # how a warp's number is made uniform
 }
+
+
+def block_size(routine: Routine) -> int | None:
+    """The most threads that its directives allow."""
+    dims = routine.directives.get("reqntid") or routine.directives.get("maxntid")
+    return min(prod(dims), MOST_THREADS) if dims else None
 
 
 def holds_for_thread(flow: Flow, condition: Condition, thread: int) -> bool | None:
@@ -36,6 +45,8 @@ def _evaluate(flow: Flow, value: Value | Operand, thread: int, depth: int) -> in
             return number % (1 << 32)
         case Special(name="%tid.x"):
             return thread
+        case Special(name="%laneid"):
+            return thread % WARP
         case Result(op=op, previous=None) if depth < _DEEPEST and "f32" not in op.modifiers:
             operation = _OPERATIONS.get((op.opcode, len(op.operands) - 1))
             if operation and (op.opcode != "shfl" or "idx" in op.modifiers):

@@ -117,6 +117,8 @@ class Flow:
             current: dict[Register, Value] = {}
             for op in self.graph.blocks[block]:
                 read, written = effects(op)
+                if op.opcode == "ret":
+                    read += (each for each in self.routine.returns if isinstance(each, Register))
                 sources = self.sources[op] = {}
                 for register in read:
                     if register in current:

@@ -133,4 +133,6 @@ def _source_fault(op: Op, parameter: Parameter, operand: Operand) -> Fault | Non
 def _constant_fits(constant: Immediate, wanted: str) -> bool:
     if isinstance(constant.value, int):
         return wanted not in ("f16", "f16x2", "f32", "f64")
+    if wanted in ("f16", "f16x2"):
+        return False
     return not is_integer(wanted) and (not is_untyped(wanted) or BITS[wanted] == constant.width)

@@ -2,9 +2,12 @@ from collections.abc import Iterator
 
 from ptxtool.core.diagnostics import Note, Severity
 from ptxtool.ir.flow.blocks import Edge, Graph
+from ptxtool.ir.flow.conditions import of_guard
 from ptxtool.ir.flow.divergence import Spread
+from ptxtool.ir.flow.threads import MOST_THREADS, block_size, holds_for_thread
 from ptxtool.ir.model import Op
 from ptxtool.lint.analyses import Analysis, analyses
+from ptxtool.lint.calls import callee, functions_that_run
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 
@@ -12,26 +15,42 @@ _CURE = "Move the barrier out of the branch, and guard only the work; or give it
 _EXIT_CURE = (
     "The rest go on without them, and without their stores. Keep them to the barrier, or guard the work."
 )
+_LOOP_CURE = "Give the loop a bound that all threads share, and guard the work within it."
 
 
 def check(subject: Subject) -> Iterator[Finding]:
+    waiting = functions_that_run(subject, _is_block_wide)
     for analysis in analyses(subject):
-        barriers = [op for op in analysis.ops("bar", "barrier") if _is_block_wide(op)]
+        ops = analysis.ops("bar", "barrier", "call")
+        barriers = [op for op in ops if _is_block_wide(op) or callee(op) in waiting]
         guards = {(op.guard, op.guard_negated) for op in barriers}
         for op in barriers:
             if _varies(analysis, op) and (op.guard, not op.guard_negated) not in guards:
-                yield Finding("this barrier's guard differs between threads", op.span, _CURE)
+                yield Finding(f"the guard of {_named(op)} differs between threads", op.span, _CURE)
         yield from _under_branches(analysis, barriers)
 
 
 def _is_block_wide(op: Op) -> bool:
-    if "warp" in op.modifiers or "cluster" in op.modifiers:
+    if op.opcode not in ("bar", "barrier") or "warp" in op.modifiers:
         return False
+    if "cluster" in op.modifiers:
+        return "arrive" in op.modifiers
     return len(op.operands) == (3 if "red" in op.modifiers else 1)
 
 
+def _named(barrier: Op) -> str:
+    function = callee(barrier)
+    return f"the barrier in `{function.name}`" if function else "this barrier"
+
+
 def _varies(analysis: Analysis, op: Op) -> bool:
-    return op.guard is not None and analysis.divergence.operand(op, op.guard) is Spread.VARYING
+    if op.guard is None or analysis.divergence.operand(op, op.guard) is not Spread.VARYING:
+        return False
+    threads = block_size(analysis.routine) or MOST_THREADS
+    conditions = of_guard(analysis.flow, op, runs=True)
+    if len(conditions) != 1 or (first := holds_for_thread(analysis.flow, conditions[0], 0)) is None:
+        return True
+    return any(holds_for_thread(analysis.flow, conditions[0], each) != first for each in range(threads))
 
 
 def _under_branches(analysis: Analysis, barriers: list[Op]) -> Iterator[Finding]:
@@ -39,20 +58,24 @@ def _under_branches(analysis: Analysis, barriers: list[Op]) -> Iterator[Finding]
     reported = set()
     for edge, barrier in sorted(leads.items()):
         branch = graph.branch(edge.source)
-        others = [
-            Edge(edge.source, target) for target in graph.successors[edge.source] if target != edge.target
-        ]
+        if branch is None or barrier in reported:
+            continue
+        other = next(target for target in graph.successors[edge.source] if target != edge.target)
         # With a barrier on both sides, warps take roles and still meet.
-        if branch and others[0] not in leads and barrier not in reported and _varies(analysis, branch):
+        if Edge(edge.source, other) not in leads and _varies(analysis, branch):
             reported.add(barrier)
-            only_exits = all(op.opcode in ("ret", "exit") for op in graph.blocks[others[0].target])
-            fate = "exit" if only_exits else "branch past it"
-            yield Finding(
-                f"only some threads get to this barrier: the others {fate}",
-                barrier.span,
-                _EXIT_CURE if only_exits else _CURE,
-                (Note("this condition depends on the thread", branch.span),),
-            )
+            fate, cure = _fate(graph, edge, other)
+            note = Note("this condition depends on the thread", branch.span)
+            yield Finding(f"only some threads get to {_named(barrier)}: {fate}", barrier.span, cure, (note,))
+
+
+def _fate(graph: Graph, edge: Edge, other: int) -> tuple[str, str]:
+    repeats = edge in graph.deciders[edge.source]  # the branch decides whether it is met again
+    if repeats:
+        return "the others leave the loop sooner", _LOOP_CURE
+    if all(op.opcode in ("ret", "exit") for op in graph.blocks[other]):
+        return "the others exit", _EXIT_CURE
+    return "the others branch past it", _CURE
 
 
 def _edges_to_barriers(graph: Graph, barriers: list[Op]) -> dict[Edge, Op]:

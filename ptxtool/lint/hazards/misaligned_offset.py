@@ -1,28 +1,67 @@
 from collections.abc import Iterator
 
 from ptxtool.core.diagnostics import Severity
-from ptxtool.lint.analyses import analyses
+from ptxtool.ir.flow.strides import Strides
+from ptxtool.ir.model import Register
+from ptxtool.lint.analyses import Analysis, Touch, analyses
+from ptxtool.lint.crowds import Crowds
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
+from ptxtool.lint.wording import counted
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     for analysis in analyses(subject):
+        unproven = []
         for touch in analysis.touches:
-            known, size, base = touch.known, touch.access.size, touch.known.base
-            if base is None or not size or known.modulus % size or not known.offset % size:
+            known, size = touch.known, touch.access.size
+            if not size or touch.access.space == "param":  # ptxas pieces a param together from any bytes
                 continue
-            if base.space == "param" and not known.loaded:
-                continue  # ptxas pieces a param together from any bytes
-            align = (base.declaration.pointee_align or 1) if known.loaded else base.align
-            is_certain = align >= size and analysis.graph.always_runs(touch.op)
-            place = f"{known.offset % size} past a multiple of {size}" if known.modulus else known.offset
-            yield Finding(
-                f"an access of {size} bytes at offset {place} from `{base.name}` is not {size}-byte aligned",
-                touch.span,
-                f"Make the offset a multiple of {size}, or use narrower accesses.",
-                severity=None if is_certain else Severity.WARNING,
+            if known.base is None or known.modulus % size:
+                unproven.append((touch, size))
+            elif known.offset % size:
+                yield _from_base(analysis, touch, size)
+        if not subject.is_compiler_output:  # which shifts its bases as it likes
+            yield from _from_registers(analysis, unproven)
+
+
+def _from_base(analysis: Analysis, touch: Touch, size: int) -> Finding:
+    known, base = touch.known, touch.known.base
+    assert base is not None
+    align = (base.declaration.pointee_align or 1) if known.loaded else base.align
+    is_certain = align >= size and analysis.graph.always_runs(touch.op)
+    place = f"{known.offset % size} past a multiple of {size}" if known.modulus else known.offset
+    return Finding(
+        f"an access of {size} bytes at offset {place} from `{base.name}` is not {size}-byte aligned",
+        touch.span,
+        f"Make the offset a multiple of {size}, or use narrower accesses.",
+        severity=None if is_certain else Severity.WARNING,
+    )
+
+
+def _from_registers(analysis: Analysis, touches: list[tuple[Touch, int]]) -> Iterator[Finding]:
+    """Where the whole address is not known: by its step between threads, or by the offset as written."""
+    strides, crowds = Strides(analysis.addresses, analysis.divergence), Crowds(analysis)
+    reported = set()
+    for touch, size in touches:
+        register, offset = touch.access.address.base, touch.access.address.offset
+        value = analysis.flow.value(touch.op, register)
+        if not isinstance(register, Register) or value in reported:
+            continue
+        step = strides.step(touch.op, register)
+        if step and step % size and crowds.run(touch.op):
+            message = f"neighbouring threads' addresses are {counted(abs(step), 'byte')} apart, "
+            message += f"so they cannot both be {size}-byte aligned"
+            cure = f"Addresses count bytes: scale the thread's index by {size}, or a multiple of it."
+        elif offset % size and (touch.known.modulus % size or touch.known.offset % size):
+            message = (
+                f"an access of {size} bytes at offset {offset} is aligned only if `{register.name}` is not"
             )
+            cure = f"Offsets count bytes, not elements: make this one a multiple of {size}."
+        else:
+            continue
+        reported.add(value)
+        yield Finding(message, touch.span, cure, severity=Severity.WARNING)
 
 
 _TILE = ".shared .align 16 .f32 tile[64];"
@@ -33,7 +72,8 @@ RULE = Rule(
     explanation="""
         An address must be a multiple of the whole access: 16 for `.v4.f32`. Otherwise the kernel stops with
         "misaligned address". It is an error where the variable's alignment makes that certain. For a pointer
-        from a param it is a warning, since the host could pass one that makes up the difference.
+        from a param it is a warning, since the host could pass one that makes up the difference. So is a
+        thread's index that is not scaled to the size of the access.
     """,
     bad=example("ld.shared.v2.f32 {%f0, %f1}, [tile+4];", module=_TILE),
     good=example("ld.shared.v2.f32 {%f0, %f1}, [tile+8];", module=_TILE),

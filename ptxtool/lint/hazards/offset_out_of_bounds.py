@@ -1,29 +1,42 @@
 from collections.abc import Iterator
 
 from ptxtool.core.diagnostics import Note, Severity
-from ptxtool.lint.analyses import analyses
+from ptxtool.ir.flow.addresses import FirstThread
+from ptxtool.ir.model import Symbol
+from ptxtool.lint.analyses import Touch, analyses
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     for analysis in analyses(subject):
+        first_thread = FirstThread(analysis.flow)
         for touch in analysis.touches:
             known, size, base = touch.known, touch.access.size, touch.known.base
-            if base is None or known.loaded or known.modulus or not size or not base.size:
+            if base is None or known.loaded or not size:
                 continue
-            if known.offset < 0 or known.offset + size > base.size:
-                cure = "Offsets count bytes, not elements: check this one, and the declared size."
-                if base.space == "param" and not known.offset:
-                    cure = "Read it with the type that it is declared with, or declare it wider."
+            is_certain, who = analysis.graph.always_runs(touch.op), "this"
+            if known.modulus and is_certain and analysis.routine.is_entry and not subject.is_compiler_output:
+                known, who = first_thread.operand(touch.op, touch.access.address), "in thread 0 this"
+            if known.base is base and not known.modulus and _lies_outside(base, known.offset, size):
+                touched = f"{who} touches bytes {known.offset} to {known.offset + size - 1}"
                 yield Finding(
-                    f"this touches bytes {known.offset} to {known.offset + size - 1} of `{base.name}`, "
-                    f"which has {base.size}",
+                    f"{touched} of `{base.name}`" + (f", which has {base.size}" if base.size else ""),
                     touch.span,
-                    cure,
+                    _cure(touch, base),
                     (Note("declared here", base.declaration.name.span),),
-                    severity=None if analysis.graph.always_runs(touch.op) else Severity.WARNING,
+                    severity=None if is_certain else Severity.WARNING,
                 )
+
+
+def _lies_outside(base: Symbol, offset: int, size: int) -> bool:
+    return offset < 0 or 0 < base.size < offset + size
+
+
+def _cure(touch: Touch, base: Symbol) -> str:
+    if base.space == "param" and not touch.known.offset:
+        return "Read it with the type that it is declared with, or declare it wider."
+    return "Offsets count bytes, not elements: check this one, and the declared size."
 
 
 _SUMS = ".shared .f32 sums[32];"

@@ -1,33 +1,46 @@
 from collections.abc import Iterator
 
 from ptxtool.core.diagnostics import Severity
+from ptxtool.ir.flow.threads import WARP
+from ptxtool.ir.model import Op
 from ptxtool.lint.analyses import analyses
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 
-_WARP = 32
-_WIDTHS = (2, 4, 8, 16, _WARP)
+_GROUP_WIDTHS = (2, 4, 8, 16)
+_ALL_LANES = (-1, 0xFFFFFFFF)
+_NOT_A_WIDTH = "this operand is `clamp | segment_mask << 8`, not a width of"
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     for analysis in analyses(subject):
-        for op in (op for op in analysis.ops("shfl") if len(op.operands) >= 4):
-            lane, clamp = (analysis.addresses.operand(op, operand).constant for operand in op.operands[2:4])
-            span, is_up = op.node.operands[3].span, "up" in op.modifiers
-            if is_up and clamp == _WARP - 1:
-                message = "`shfl.up` takes the lowest lane here, so with 31 every lane keeps its own value"
-                yield Finding(message, span, "Write 0 for a whole warp.", severity=Severity.WARNING)
-            elif clamp in _WIDTHS and lane != 0 and not (is_up and clamp == _WARP):  # there 32 acts as 0
-                meant = (_WARP - clamp) << 8 | (0 if is_up else _WARP - 1)
-                effect = ": it acts as 0, so only lane 0 can be read" if clamp == _WARP else ""
-                yield Finding(
-                    f"this operand is `clamp | segment_mask << 8`, not a width of {clamp}{effect}",
-                    span,
-                    "Write 31 for a whole warp."
-                    if clamp == _WARP
-                    else f"Write {meant:#x} for groups of {clamp}.",
-                    severity=None if clamp == _WARP and lane is not None else Severity.WARNING,
-                )
+        for op in (op for op in analysis.ops("shfl") if len(op.operands) == 5):
+            lane, clamp, members = (analysis.addresses.operand(op, x).constant for x in op.operands[2:])
+            if clamp is not None and (found := _problem(op, lane, clamp, members)):
+                yield found
+
+
+def _problem(op: Op, lane: int | None, clamp: int, members: int | None) -> Finding | None:
+    span, is_up = op.node.operands[3].span, "up" in op.modifiers
+    whole_warp = f"Write {0 if is_up else WARP - 1} for a whole warp."
+    if clamp in _ALL_LANES and members in (WARP - 1, WARP):
+        message, cure = "the clamp and the mask of lanes look swapped", "The mask, 0xffffffff, comes last."
+    elif lane is not None and lane % WARP == 0:  # no clamp makes a difference to it
+        return None
+    elif is_up and clamp == WARP - 1:
+        message = "`shfl.up` takes the lowest lane here, so with 31 every lane keeps its own value"
+        cure = whole_warp
+    elif not is_up and clamp == 0:
+        message, cure = "with a clamp of 0, only lane 0 can be read", whole_warp
+    elif not is_up and clamp == WARP:
+        message = f"{_NOT_A_WIDTH} 32: it acts as 0, so only lane 0 can be read"
+        return Finding(message, span, whole_warp, severity=Severity.WARNING if lane is None else None)
+    elif clamp in _GROUP_WIDTHS:
+        meant = (WARP - clamp) << 8 | (0 if is_up else WARP - 1)
+        message, cure = f"{_NOT_A_WIDTH} {clamp}", f"Write {meant:#x} for groups of {clamp}."
+    else:
+        return None
+    return Finding(message, span, cure, severity=Severity.WARNING)
 
 
 _BODY = "mov.u32 %r0, %laneid;\nshfl.sync.down.b32 %r1, %r0, 1, {}, 0xffffffff;"

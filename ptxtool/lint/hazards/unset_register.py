@@ -2,10 +2,12 @@ from collections.abc import Iterator
 
 from ptxtool.core.diagnostics import Note, Severity
 from ptxtool.ir.flow.values import Flow, Initial, Value
+from ptxtool.ir.instructions import Fault, best_fit, signatures
 from ptxtool.ir.model import Op, Register
 from ptxtool.ir.operands import names_in
 from ptxtool.ir.specials import SPECIAL_REGISTERS
 from ptxtool.lint.analyses import analyses
+from ptxtool.lint.calls import is_missing_parentheses
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.unset_paths import UnsetPaths
@@ -15,7 +17,7 @@ _MOST_READS_TRIED = 4  # of one value
 
 def check(subject: Subject) -> Iterator[Finding]:
     for analysis in analyses(subject):
-        flow, paths = analysis.flow, UnsetPaths(analysis.flow)
+        flow, paths = analysis.flow, UnsetPaths(analysis.flow, analysis.addresses)
         if not paths.suspects:
             continue
         first_writes = {r.register: op for op, results in reversed(flow.results.items()) for r in results}
@@ -32,13 +34,25 @@ def check(subject: Subject) -> Iterator[Finding]:
             if isinstance(value, Initial) or paths.matters(value, op):
                 found[value.register] = op, value
         for op, value in dict(reversed(found.values())).items():
-            yield _finding(op, value, first_writes.get(value.register))
+            if not _is_garbled(op):
+                yield _finding(op, value, first_writes.get(value.register))
 
 
 def _is_harmless(flow: Flow, op: Op, value: Value) -> bool:
     if op.opcode == "wgmma":  # the first product of a chain ignores its accumulators
         return any(result.register is value.register for result in flow.results[op])
-    return op.opcode == "shfl" and not isinstance(value, Initial)  # one lane's value is handed to the rest
+    is_broadcast = op.opcode == "shfl" and "idx" in op.modifiers  # one lane's value is handed to the rest
+    return is_broadcast and not isinstance(value, Initial)
+
+
+def _is_garbled(op: Op) -> bool:
+    """With operands missing or out of order, a result may pass for a source. A refusal says so."""
+    if op.opcode == "call":
+        return is_missing_parentheses(op)
+    fit = best_fit(op)
+    if fit is None:
+        return bool(signatures(op.opcode, op.modifiers))
+    return any(misfit.fault is Fault.KIND for misfit in fit.misfits)
 
 
 def _finding(op: Op, value: Value, write: Op | None) -> Finding:
@@ -47,10 +61,16 @@ def _finding(op: Op, value: Value, write: Op | None) -> Finding:
         n for operand in (*filter(None, [op.node.guard]), *op.node.operands) for n in names_in(operand)
     )
     span = next((n.span for n in reversed(list(mentions)) if n.text == name.partition(".")[0]), op.span)
+    if op.opcode == "ret" and value.register is not op.guard:
+        return Finding(
+            f"the result `{name}` may be returned unset", span, "Set it on every path to this `ret`."
+        )
     if name in SPECIAL_REGISTERS:
         cure = f"Your `{name}` hides the special register of that name: rename it."
     elif isinstance(value, Initial):
         cure = "Set it first, or check that this is the register you meant."
+    elif write and write.index >= op.index:
+        cure = "On the loop's first turn it holds nothing: give it a value before the loop."
     else:
         cure = "Give it a value before the branch or guard, or read it under the same condition."
     if not isinstance(value, Initial):

@@ -29,6 +29,24 @@ def check(subject: Subject) -> Iterator[Finding]:
                     continue
             have, cure = _account(op, known, base)
             yield Finding(f"this is {have}, but `{mnemonic(op)}` takes a {wanted} address", span, cure)
+        yield from _params_taken_for_values(analysis)
+
+
+def _params_taken_for_values(analysis: Analysis) -> Iterator[Finding]:
+    """`mov %r, n`, where nothing goes on to read through that address."""
+    scalars = {p for p in analysis.routine.params if isinstance(p, Symbol) and not p.declaration.dims}
+    moves = [op for op in analysis.ops("mov") if op.operands and op.operands[-1] in scalars]
+    if not moves or not analysis.routine.is_entry:
+        return
+    uses = [(known.base, wanted) for _, _, known, wanted in _uses(analysis) if not known.loaded]
+    followed = scalars if any(wanted == "param" for _, wanted in uses) else {base for base, _ in uses}
+    for op in moves:
+        if op.operands[-1] not in followed:
+            span = op.node.operands[-1].span
+            cure = (
+                f"Read it with `ld.param.{op.modifiers[-1] if op.modifiers else 'u32'}` from `[{span.text}]`."
+            )
+            yield Finding(f"`mov` gives where the param `{span.text}` lies, not its value", span, cure)
 
 
 def _uses(analysis: Analysis) -> Iterator[tuple[Op, Span, Known, str]]:

@@ -5,11 +5,10 @@ from ptxtool.core.source import Span
 from ptxtool.ir.types import BITS, OPAQUE_TYPES, REGISTER_TYPES
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
-from ptxtool.syntax import nodes
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    wrong = {v.span: v.type for v in _variables(subject) if v.type not in REGISTER_TYPES | OPAQUE_TYPES}
+    wrong = {v.span: v.type for v in subject.variables if v.type not in REGISTER_TYPES | OPAQUE_TYPES}
     for whole, type_name in wrong.items():
         start = whole.text.find(f".{type_name}")
         if start >= 0 and type_name in BITS:
@@ -17,18 +16,6 @@ def check(subject: Subject) -> Iterator[Finding]:
             untyped = f".b{BITS[type_name]}"
             message = f"`.{type_name}` is a type for instructions, not for declarations"
             yield Finding(message, span, f"Declare it `{untyped}`.", fix=(Edit(span, untyped),))
-
-
-def _variables(subject: Subject) -> Iterator[nodes.Variable]:
-    pending: list[object] = list(subject.unit.module.items)
-    while pending:
-        item = pending.pop()
-        if isinstance(item, nodes.Variable):
-            yield item
-        elif isinstance(item, nodes.Block):
-            pending += item.statements
-        elif isinstance(item, nodes.Function):
-            pending += [*item.params, *item.returns, item.body]
 
 
 RULE = Rule(

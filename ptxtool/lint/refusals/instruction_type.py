@@ -1,6 +1,8 @@
 from collections.abc import Iterator
 
 from ptxtool.ir.instructions import is_type
+from ptxtool.ir.model import Immediate, Memory, Register
+from ptxtool.ir.operands import flattened
 from ptxtool.ir.types import BITS, is_untyped
 from ptxtool.lint.near_misses import Cause, NearMiss, near_misses, vocabulary
 from ptxtool.lint.rule import Finding, Rule, example
@@ -22,11 +24,14 @@ def check(subject: Subject) -> Iterator[Finding]:
             message = f"the type `.{wrong[0]}` does not go with the rest of `{name}`"
         else:
             message = f"`{miss.op.opcode}` has no `.{wrong[0]}` form"
-        if _same_bits(miss):
+        if _same_bits(miss) and _expects_conversion(miss):
+            cure = f"`{miss.suggestion}` moves bits and converts nothing: `cvt` the value apart from it."
+            yield Finding(message, miss.span, cure)
+        elif _same_bits(miss):
             cure = f"Write `{miss.suggestion}`: it works on the same bits, whatever they stand for."
             yield Finding(message, miss.span, cure, fix=miss.edits() if miss.fits else ())
         else:
-            yield Finding(message, miss.span, f"The nearest form is `{miss.suggestion}`.")
+            yield Finding(message, miss.span, miss.cure("The nearest form is `{}`."))
 
 
 def _same_bits(miss: NearMiss) -> bool:
@@ -34,6 +39,16 @@ def _same_bits(miss: NearMiss) -> bool:
         case (old,), [new] if miss.op.opcode in _ONLY_MOVE_BITS:
             return is_untyped(new) and BITS.get(old) == BITS[new]
     return False
+
+
+def _expects_conversion(miss: NearMiss) -> bool:
+    """`st.f16` of an `.f32` register, or of the number 1, would assemble as `.b16` and store nonsense."""
+    old = miss.extra[0]
+    operands = miss.op.operands[:2] if miss.op.opcode == "shfl" else miss.op.operands
+    values = [leaf for operand in operands if not isinstance(operand, Memory) for leaf in flattened(operand)]
+    has_number = any(isinstance(each, Immediate) and each.value for each in values)
+    has_wider = any(isinstance(each, Register) and each.bits > BITS[old] for each in values)
+    return old[0] not in "us" and (has_number or has_wider)
 
 
 RULE = Rule(

@@ -10,6 +10,7 @@ from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.syntax import nodes
 
+_PLAIN_ACCESSES = ("ld", "ldu", "st", "atom", "red", "ldmatrix", "stmatrix")
 _FORMS = "An address is a register or a variable, plus at most a constant"
 
 
@@ -29,6 +30,10 @@ def _problem(op: Op, position: int, node: nodes.Address | nodes.Index) -> Findin
         return Finding(message, node.span, f"{_FORMS}: work the rest out in a register first.", fix=fix)
     if not isinstance(operand, Memory) or inner is node:
         return None
+    if isinstance(inner, nodes.Index):
+        return Finding(message, node.span, f"Leave out the outer brackets: `{inner.span.text}`.")
+    if operand.coordinates and op.opcode in _PLAIN_ACCESSES:
+        return Finding(message, node.span, f"{_FORMS}, after a `+`, not a comma.")
     base = operand.base
     if base is None:
         if space in (None, "local"):

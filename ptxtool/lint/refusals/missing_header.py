@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from ptxtool.core.source import Span
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.syntax import nodes
@@ -10,6 +11,12 @@ _CURE = "Start the file with `.version 8.0`, `.target sm_80` and `.address_size 
 
 def check(subject: Subject) -> Iterator[Finding]:
     module = subject.unit.module
+    text = module.source.text
+    if "\n" not in text and "\r" in text and "//" in text:
+        message = "the lines end in a bare carriage return, so to ptxas the first `//` comment never ends"
+        start = text.index("//")
+        yield Finding(message, Span(module.source, start, start + 2), "Save it with LF or CRLF line ends.")
+        return
     unparsed = " ".join(item.span.text for item in module.items if isinstance(item, nodes.Unparsed))
     header = {".version": module.version, ".target": module.target}
     missing = [

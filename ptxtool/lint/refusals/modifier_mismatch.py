@@ -5,13 +5,17 @@ from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import any_of, mnemonic
 
-_IMPLIED = {"lo", "wide", "sync", "aligned", "noftz"}  # left out, they can mean nothing else
+# Left out, they can mean nothing else.
+_IMPLIED = {"sync", "aligned", "noftz"}
+_IMPLIED_FOR_PRODUCTS = {"lo", "wide"}  # on a comparison, `.lo` is "lower"
+_PRODUCTS = ("mul", "mad", "madc", "mul24", "mad24")
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     for miss in near_misses(subject, Cause.COMBINATION):
-        certain = miss.fits and not miss.extra and _IMPLIED.issuperset(miss.added)
-        cure = f"Write `{miss.suggestion}`." if certain else f"The nearest form is `{miss.suggestion}`."
+        implied = _IMPLIED_FOR_PRODUCTS if miss.op.opcode in _PRODUCTS else _IMPLIED
+        certain = miss.fits and not miss.extra and implied.issuperset(miss.added)
+        cure = f"Write `{miss.suggestion}`." if certain else miss.cure("The nearest form is `{}`.")
         yield Finding(_message(miss), miss.span, cure, fix=miss.edits() if certain else ())
 
 

@@ -7,6 +7,8 @@ from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.lint.wording import counted, mnemonic, usage
 
+_TWINS = {"atom": "red", "red": "atom"}
+
 
 def check(subject: Subject) -> Iterator[Finding]:
     for op, fit in subject.fits:
@@ -32,6 +34,10 @@ def _of_operands(op: Op) -> Finding:
     synced = replace(op, modifiers=("sync", *op.modifiers))
     if best_fit(synced):
         cure = f"Did you mean `{mnemonic(synced)}`?"
+    elif op.opcode in _TWINS and best_fit(twin := replace(op, opcode=_TWINS[op.opcode])):
+        cure = f"Did you mean `{mnemonic(twin)}`? `atom` gives the old value, and `red` nothing."
+    elif op.opcode == "bra" and op.operands[1:]:
+        cure = "The condition goes in front, as a guard: `@%p bra target;`"
     return Finding(f"`{mnemonic(op)}` takes {wanted}, not {len(op.operands)}", op.span, cure)
 
 

@@ -28,6 +28,8 @@ def _problems(operand: Operand, node: nodes.Expression) -> Iterator[Finding]:
             yield Finding(f"`{node.text}` has no component `.{node.component}`", node.span, cure)
         else:
             cure = "Work it out in a register first, one instruction for each operation."
+            if isinstance(node, nodes.Binary) and isinstance(node.left, nodes.Address):
+                cure = "An offset goes inside the brackets, as in `[%rd0+4]`."
             yield Finding(f"an operand cannot be the expression `{text}`", node.span, cure)
 
 

@@ -33,10 +33,14 @@ def check(subject: Subject) -> Iterator[Finding]:
 
 def _of_register(op: Op, misfit: Misfit, register: Register) -> Finding:
     have, want = register.type, misfit.parameter.type
-    if "pred" in (have, want):
+    if op.opcode == "selp" and have == "pred":
+        cure = "The predicate comes last: `selp d, a, b, p` is `d = p ? a : b`."
+    elif "pred" in (have, want):
         cure = "`setp` makes a predicate from a value, and `selp` a value from a predicate."
     elif register.bits == BITS.get(want):
         cure = f"Declare it `.b{register.bits}` to use its bits as they are, or convert its value with `cvt`."
+    elif op.opcode == "cvt" and not misfit.parameter.is_written:
+        cure = "`cvt` names the result's type first, and the source's second."
     elif misfit.parameter.is_written:
         cure = f"Write the result to a {BITS.get(want, want[1:])}-bit register."
     elif op.opcode in ("mov", "ld", "st") or is_float(have) or is_float(want) or want not in BITS:
@@ -54,6 +58,11 @@ def _of_register(op: Op, misfit: Misfit, register: Register) -> Finding:
 
 def _of_constant(op: Op, misfit: Misfit, constant: Immediate) -> Finding:
     span, want = misfit.node.span, misfit.parameter.type
+    if isinstance(constant.value, float) and is_float(want):
+        message = f"`{mnemonic(op)}` takes no literal"
+        return Finding(
+            message, span, "Put it in a register first, with `cvt` from `.f32` or a `mov` of its bits."
+        )
     if isinstance(constant.value, float):
         message = f"`{span.text}` is a {constant.width}-bit float, but `{mnemonic(op)}` needs `.{want}` here"
         return Finding(message, span, "Give an integer, or the float's bits in hex, or use a float type.")

@@ -14,8 +14,11 @@ def check(subject: Subject) -> Iterator[Finding]:
     for op, misfits in subject.misfits(Fault.SYMBOL):
         symbol, span, wanted = misfits[0].operand, misfits[0].node.span, misfits[0].parameter.type
         message = f"`{mnemonic(op)}` cannot take `{span.text}` as an operand: it is not a register"
+        if op.opcode == "cvta" and "to" in op.modifiers:
+            cure = f"A variable's name already is an address in its own space: `mov.{wanted}` gives it."
+            yield Finding(message, span, cure)
         # An array's name can only stand for its address; a scalar's may be meant as its value.
-        if all(_is_array(m.operand) and m.parameter.type in _ADDRESS_TYPES for m in misfits):
+        elif all(_is_array(m.operand) and m.parameter.type in _ADDRESS_TYPES for m in misfits):
             fix = moved_first(op, [(m, f"u{m.parameter.type[1:]}") for m in misfits], "symbol")
             yield Finding(message, span, f"Take its address first, with `mov.u{wanted[1:]}`.", fix=fix)
         else:

@@ -9,7 +9,7 @@ from ptxtool.lint.wording import any_of
 def check(subject: Subject) -> Iterator[Finding]:
     for miss in near_misses(subject, Cause.UNKNOWN):
         message = f"`{miss.op.opcode}` has no modifier {any_of(miss.unknown, '.')}"
-        yield Finding(message, miss.span, f"Did you mean `{miss.suggestion}`?")
+        yield Finding(message, miss.span, miss.cure("Did you mean `{}`?"))
 
 
 RULE = Rule(

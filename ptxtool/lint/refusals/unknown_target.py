@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from ptxtool.ir.instructions.needs import LEAST_VERSION
@@ -7,11 +8,17 @@ from ptxtool.lint.subject import Subject
 
 def check(subject: Subject) -> Iterator[Finding]:
     directive, target, context = subject.unit.module.target, subject.unit.target, subject.context
-    if directive is None or not directive.names or target in LEAST_VERSION or target in context.known_arches:
+    if directive is None or not directive.names:
         return
-    name, number = directive.names[0], target.number if target else 90
+    name = directive.names[0]
+    is_spelt_right = name.text.startswith(("sm_", "compute_"))
+    if is_spelt_right and (target in LEAST_VERSION or target in context.known_arches):
+        return
+    digits = re.search(r"\d{2,3}", name.text)
+    number = int(digits[0]) if digits else 90
     nearest = max((arch for arch in LEAST_VERSION if arch.number <= number and not arch.suffix), default=None)
-    cure = f"Name a real architecture, such as `{nearest or 'sm_90'}`, or use a newer ptxas."
+    cure = f"Name a real architecture, such as `{nearest or 'sm_90'}`"
+    cure += ", or use a newer ptxas." if target and is_spelt_right else "."
     yield Finding(f"`{name.text}` is not a known target", name.span, cure)
 
 
@@ -25,5 +32,5 @@ RULE = Rule(
     bad=example(target="sm_91"),
     good=example(),
     check=check,
-    replaces=r"Unsupported \.target",
+    replaces=r"Unsupported \.target|Target architecture not defined",
 )

@@ -11,12 +11,15 @@ from ptxtool.core.diagnostics import Diagnostic, Severity
 from ptxtool.core.source import Segment, Source, Span
 from ptxtool.syntax.hosts.literals import LANGUAGES, Literal, literals, unescaped
 from ptxtool.syntax.hosts.placeholders import MissingValueError, filled
-from ptxtool.syntax.hosts.strings import HostString, Style, joined
+from ptxtool.syntax.hosts.strings import HostString, Separator, Style, joined
 from ptxtool.syntax.lexer import COMMENT
 from ptxtool.syntax.macros.values import Define, from_define
 
-_MODULE = re.compile(rf"(?:[\s\ufeff]++|(?>{COMMENT}))*+\.version\s(?s:.*?)\.(?:entry|func)\b")
+_HEADER = re.compile(rf"(?:[\s\ufeff]++|(?>{COMMENT}))*+\.version\s")
+_MODULE = re.compile(rf"{_HEADER.pattern}(?s:.*?)\.(?:entry|func)\b")
 _APPENDED_TO = re.compile(r"push_str|\+=|<<|append\(|write(?:ln)?!?\(|\A\W{0,20}\+")
+_REPLACED = re.compile(r"""replace\w*+\([^()"']{0,40}["'](\{\w++\})["']""")
+_ENTRY = re.compile(r"(?:^|[\s\"']|\\n)\.entry\s++[\w${}%]++\s*+\(")
 _PLACEHOLDERS = {
     # Unformatted text may still be a template, for `string.Template` or for `replace("{DIM}", ...)`.
     Style.PLAIN: r"(?P<certain>\$)?\{(?P<field>[A-Za-z_]\w*+)\}(?P<spec>)",
@@ -49,14 +52,18 @@ def extract(source: Source, defines: Mapping[str, Define]) -> tuple[list[Source]
         return [], []
     values = {name: from_define(value) for name, value in defines.items()}
     modules, diagnostics = list[Source](), list[Diagnostic]()
+    replaced, is_in_pieces = set(_REPLACED.findall(source.text)), False
     for string in joined(literals(source, language), language):
-        if ".version" not in string.span.text:
+        has_entry = _ENTRY.search(string.span.text) is not None
+        if not has_entry and ".version" not in string.span.text:
             continue
-        lifter = _Lifter(string, values)
+        lifter = _Lifter(string, values, replaced)
         lifted = lifter.lift()
         if not _MODULE.match(lifted.text):
-            continue
-        if _is_unfinished(lifted.text) and _APPENDED_TO.search(string.following(400)):
+            if has_entry and is_in_pieces:
+                diagnostics.append(_partial(string))
+            is_in_pieces = is_in_pieces or _HEADER.match(lifted.text) is not None
+        elif _is_unfinished(lifted.text) and _APPENDED_TO.search(string.following(400)):
             diagnostics.append(_partial(string))
         elif lifter.missing:
             diagnostics += [_missing(name, span) for name, span in lifter.missing.items()]
@@ -66,7 +73,8 @@ def extract(source: Source, defines: Mapping[str, Define]) -> tuple[list[Source]
 
 
 class _Lifter:
-    def __init__(self, string: HostString, values: Mapping[str, Define]) -> None:
+    def __init__(self, string: HostString, values: Mapping[str, Define], replaced: set[str]) -> None:
+        self.replaced = replaced
         self.string, self.values, self.host = string, values, string.span.source
         self.pieces: list[str] = []
         self.segments: list[Segment] = []
@@ -80,6 +88,8 @@ class _Lifter:
         for part in self.string.parts:
             if isinstance(part, Literal):
                 self._literal(part)
+            elif isinstance(part, Separator):
+                self._add("\n", part.comma, verbatim=False)
             else:
                 self._fill(part.text, "", part)
         text = "".join(self.pieces).removesuffix("\0")  # the driver wants a C string
@@ -97,9 +107,7 @@ class _Lifter:
         special = re.compile(f"(?P<escape>{escape})|{_PLACEHOLDERS[style]}")
         for match in special.finditer(self.host.text, position, literal.content.end):
             parts, span = match.groupdict(), Span(self.host, *match.span())
-            if style is Style.PLAIN and not (
-                parts["escape"] or parts["certain"] or parts["field"] in self.values
-            ):
+            if style is Style.PLAIN and not (parts["escape"] or parts["certain"] or self._is_filled(match)):
                 continue
             self._copy(position, span.start)
             position = span.end
@@ -109,6 +117,10 @@ class _Lifter:
                 spec = re.sub("[lzh]|[ius?]$", "", parts["spec"] or "")
                 self._fill((parts["field"] or "").strip() or str(next(self.positions)), spec, span)
         self._copy(position, literal.content.end)
+
+    def _is_filled(self, braced: re.Match[str]) -> bool:
+        """Otherwise `{name}` in unformatted text is a vector of one."""
+        return braced["field"] in self.values or braced[0] in self.replaced
 
     def _fill(self, name: str, spec: str, span: Span) -> None:
         try:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 from ptxtool.core.source import Span
 from ptxtool.syntax.hosts.literals import CPP, PYTHON, RUST, Language, Literal
@@ -19,6 +21,8 @@ _FORMAT_CALL = re.compile(
 _DOUBLED_BODY = re.compile(r"\.(?:entry|func)\b(?:[^{]|\{[^{}\n]{0,80}\}){0,20000}+\{\{")
 _ARGUMENTS_START = re.compile(r"[\s)]*+(?:,|\.format\(|%\s*+\(?)")
 _ARGUMENT_MARK = re.compile(r"""\"(?:[^"\\\n]|\\.)*+"|[][(){},;]""")
+_PYTHON_JOIN = re.compile(r"""(["'])\\n\1\s*+\.join\(\s*+[\[(](?:\s++|\#[^\n]*+)*+\Z""")
+_RUST_JOIN = re.compile(r'(?:[\s,]++|//[^\n]*+)*+\]\s*+\.join\("\\n"\)')
 _CONTEXT = 120  # characters before a literal in which to look for the call that takes it
 
 
@@ -28,10 +32,16 @@ class Style(Enum):
     PERCENT = "percent"  # `%d`, with `%%` for a percent sign
 
 
+class Separator(NamedTuple):
+    """The line end that `join` puts between two items of a list."""
+
+    comma: Span
+
+
 @dataclass
 class HostString:
     language: Language
-    parts: list[Literal | Span]  # a Span is a variable spliced between literals
+    parts: list[Literal | Span | Separator]  # a Span is a variable spliced between literals
 
     @cached_property
     def literals(self) -> list[Literal]:
@@ -81,7 +91,30 @@ class HostString:
 
 
 def joined(found: Iterator[Literal], language: Language) -> Iterator[HostString]:
-    parts: list[Literal | Span] = []
+    """Each string, where a list that `join` turns into lines counts as one."""
+    comma = re.compile(rf"\s*+,(?:\s++|(?>{language.comment}))*+")
+    items: list[HostString] = []
+    for string in _concatenated(found, language):
+        if items and not comma.fullmatch(string.span.source.text, items[-1].span.end, string.span.start):
+            yield from _as_lines(items)
+            items = []
+        items.append(string)
+    yield from _as_lines(items)
+
+
+def _as_lines(items: list[HostString]) -> list[HostString]:
+    if len(items) < 2:
+        return items
+    if not (_PYTHON_JOIN.search(_before(items[0].span)) or _RUST_JOIN.match(items[-1].following(_CONTEXT))):
+        return items
+    parts = list(items[0].parts)
+    for before, item in pairwise(items):
+        parts += [Separator(before.span._replace(start=before.span.end, end=item.span.start)), *item.parts]
+    return [HostString(items[0].language, parts)]
+
+
+def _concatenated(found: Iterator[Literal], language: Language) -> Iterator[HostString]:
+    parts: list[Literal | Span | Separator] = []
     joiner = None
     for literal in found:
         if parts and isinstance(previous := parts[-1], Literal):
