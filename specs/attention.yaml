@@ -21,7 +21,8 @@ buffers:
   out: {dtype: dtype, shape: [batch, heads, queries, dim], role: out}
 
 reference: references/attention.py:attention
-tolerance: {baseline: references/attention.py:plain_attention, factor: 2}
+tolerance:
+  out: {baseline: references/attention.py:plain_attention, factor: 2}
 flops: 4 * batch * heads * dim * (queries * keys - (min(queries, keys) ** 2 / 2 + max(queries - keys, 0) * keys if causal else 0))
 bytes: 2 * sizeof(dtype) * batch * dim * (heads * queries + kv_heads * keys)
 
@@ -33,7 +34,8 @@ variants:
     block: THREADS
     shared: SHARED_BYTES
     buffers:
-      counter: {dtype: u32, shape: [1], init: 0, role: scratch}
+      counter: {dtype: u32, shape: [1], init: 0, role: inout}
+    reference: references/attention.py:attention_and_counter
     params:
       q_map: {tensor_map: q, shape: [batch * heads, queries, dim], box: [1, TILE_ROWS, 64], swizzle: 128}
       k_map: {tensor_map: k, shape: [batch * kv_heads, keys, dim], box: [1, BLOCK_KEYS, 64], swizzle: 128}
@@ -56,6 +58,13 @@ variants:
     shared: SHARED_BYTES
     params: {q: q, k: k, v: v, out: out, planes: batch * heads, group: heads // kv_heads, queries: queries, keys: keys, scale: scale}
     peers: {flash2: references/peers.py:flash2_attention}
+  portable:
+    ptx: ../ptx/flash_attention.ptx
+    when: dtype == f32 and batch * heads * queries * keys <= 1 << 24    # no tensor cores, so no large case
+    values: {dtype: f32}
+    grid: [cdiv(queries, 32), heads, batch]
+    params: {q: q, k: k, v: v, out: out, group: heads // kv_heads, queries: queries, keys: keys, dim: dim, scale: scale, causal: int(causal)}
+    tolerance: {rtol: 1e-5, atol: 4e-6 * (gain + abs(climb) / 4)}       # as in flash_attention.yaml
 
 shapes:
   one_token: {queries: 1, causal: true}
@@ -75,6 +84,7 @@ shapes:
   growing_maxima_f16: {queries: 40, keys: 640, climb: 40, dtype: f16}
   falling_maxima: {queries: 40, keys: 400, climb: -400, dim: 64}
 
+  # The cases that speed is judged on.
   b16_s1024_d128: {batch: 16, heads: 16, queries: 1024, gpu_only: true}
   b16_s1024_d128_causal: {batch: 16, heads: 16, queries: 1024, causal: true, gpu_only: true}
   b4_s4096_d128: {batch: 4, heads: 16, queries: 4096, gpu_only: true}
@@ -85,3 +95,8 @@ shapes:
   b4_s4096_d64_causal: {batch: 4, heads: 32, queries: 4096, dim: 64, causal: true, gpu_only: true}
   gqa_b2_s8192_d128: {batch: 2, heads: 32, kv_heads: 8, queries: 8192, gpu_only: true}
   gqa_b2_s8192_d128_causal: {batch: 2, heads: 32, kv_heads: 8, queries: 8192, causal: true, gpu_only: true}
+
+  # Sizes that no tile divides.
+  b16_s777_d128: {batch: 16, heads: 16, queries: 777, gpu_only: true}
+  b3_s3000_d128_causal: {batch: 3, heads: 16, queries: 3000, causal: true, gpu_only: true}
+  b3_s6000_d64_f16: {batch: 3, heads: 20, queries: 6000, dim: 64, dtype: f16, gpu_only: true}

@@ -10,6 +10,11 @@ def attention(q, k, v, scale, causal, sample):
     return _attend(q, k, v, scale, causal, sample, _exact, _exact)
 
 
+def attention_and_counter(q, k, v, scale, causal, sample):
+    """The persistent kernel must also leave its tile counter ready for the next launch."""
+    return attention(q, k, v, scale, causal, sample) | {"counter": np.zeros(1, np.uint32)}
+
+
 def plain_attention(q, k, v, scale, causal, dtype, gain, climb, sample):
     """Two matrix products and a softmax, each of which stores its result in `dtype`.
 
