@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ptxtool.core.diagnostics import Edit
 from ptxtool.core.source import Span
-from ptxtool.ir.instructions import best_fit, forms, is_type, signatures
+from ptxtool.ir.instructions import Fault, best_fit, forms, is_type, signatures
 from ptxtool.ir.instructions.notation import Slot
 from ptxtool.ir.instructions.signatures import Comparison, compare
 from ptxtool.ir.model import Op, Register
@@ -39,6 +39,7 @@ _GAPS = {
     r"cp\.async\.c[ag]\.global": "`cp.async` goes only from global to shared memory, and names the "
     "destination first: `.shared.global`. The other way takes `cp.async.bulk`.",
 }
+_MENDED_APART = (Fault.SPECIAL, Fault.SYMBOL)  # no mnemonic would suit these operands, and a `mov` does
 _MOST_TRIED = 32
 _MOST_MODIFIERS = 24
 
@@ -123,7 +124,9 @@ def nearest(op: Op) -> NearMiss:
     ranked = sorted(candidates, key=lambda each: (len(each[0].extra), declared.isdisjoint(each[1])))
     for comparison, suggested in ranked:
         fit = best_fit(op, suggested)
-        misfits = len(fit.misfits) if fit else len(op.operands) + 1
+        misfits = (
+            sum(each.fault not in _MENDED_APART for each in fit.misfits) if fit else len(op.operands) + 1
+        )
         if best is None or misfits < fewest:
             best, fewest = NearMiss(op, comparison.extra, comparison.missing, suggested, not misfits), misfits
         if not misfits:

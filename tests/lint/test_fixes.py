@@ -23,6 +23,7 @@ def source(line):
         ("cvt.rn.f32.f16 %f0, %h0;", "cvt.f32.f16 %f0, %h0;"),
         ("fma.f32 %f0, %f0, 2, -1;", "fma.rn.f32 %f0, %f0, 2.0, -1.0;"),
         ("mul.u32 %r0, %r0, 4;", "mul.lo.u32 %r0, %r0, 4;"),
+        ("mul.u32 %r1, %tid.x, 4;", "mov.u32 %r1, %tid.x; mul.lo.u32 %r1, %r1, 4;"),
         ("st.shared.bf16 [tile], %h0;", "st.shared.b16 [tile], %h0;"),
         ("ld.global.u32 %r0, [%rd0-4];", "ld.global.u32 %r0, [%rd0+-4];"),
         ("ld.shared.u32 %r0, [8+%r0];", "ld.shared.u32 %r0, [%r0+8];"),
