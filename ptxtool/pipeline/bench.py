@@ -54,9 +54,9 @@ def bench_specs(
 
 
 def large_cases(cases: Sequence[Case]) -> list[Case]:
-    """Of each spec and variant, its `gpu_only` cases; all of them where it has none."""
-    with_large = {(case.spec.path, case.variant) for case in cases if case.gpu_only}
-    return [case for case in cases if case.gpu_only or (case.spec.path, case.variant) not in with_large]
+    """Of each spec, its `gpu_only` cases; all of them where it has none."""
+    with_large = {case.spec.path for case in cases if case.gpu_only}
+    return [case for case in cases if case.gpu_only or case.spec.path not in with_large]
 
 
 def timer_warnings(environment: dict[str, str]) -> list[Diagnostic]:

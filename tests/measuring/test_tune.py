@@ -1,6 +1,9 @@
 import json
+from pathlib import Path
 
 import pytest
+
+from ptxtool.pipeline.tune_state import Trial, TuneState
 
 JSON = ("--format", "json")
 THREADS = "tune: {space: {threads: [64, 128, 256, 512]}, where: [threads <= 256]}\n"
@@ -139,3 +142,9 @@ def test_a_named_state_file_is_kept(cli, spec, scripted_gpu, tmp_path):
     state = tmp_path / "state.json"
     cli("tune", spec(THREADS), "--state", state)
     assert len(json.loads(state.read_text())["trials"]) == 4
+
+
+def test_a_version_1_state_file_reads():
+    state = TuneState("double.yaml", Path(__file__).parent / "version_1" / "tuning.json")
+    failure = "large: thread 0 of block 0 executes `trap` [trap]"
+    assert list(state.trials.values()) == [Trial(22.0, 0.15), Trial(failure=failure)]
