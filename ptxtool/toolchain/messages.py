@@ -17,6 +17,7 @@ _FRAME = re.compile(r"\s*(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+
 _ENTRY = re.compile(r"Compiling entry function '(.+)' for ")
 _PROPERTIES = re.compile(r"Function properties for (.+)")
 _LOSS = re.compile(r"\(C75\d\d\)|Potential Performance Loss|Advisory")
+_NAMED = re.compile(r"(?:[Ff]unction|variable) '([\w$]+)'")
 _CLOSING_REMARK = "Ptx assembly aborted due to errors"
 
 # What the text contains, the code, the instruction to point at where ptxas gives no line, and the cure.
@@ -71,13 +72,15 @@ def _from_message(match: re.Match[str], source: Source) -> Diagnostic | None:
         span = source.line_span(int(match["line"]))
     elif match["file"]:  # renamed by `#line`, so the number is not one of this file's
         text = f"{match['file']}, line {match['line']}: {text}"
-    elif not _LOSS.search(text) and (named := re.search(r"(?:[Ff]unction|variable) '([\w$]+)'", text)):
-        span = _first_use(named[1], None, source)
-    if level in ("error", "fatal"):
-        return None if text == _CLOSING_REMARK else Diagnostic("ptxas-error", text, span)
-    if _LOSS.search(text):
+    if level not in ("error", "fatal") and _LOSS.search(text):
         return _performance_loss(text, span, source)
-    return Diagnostic("ptxas-warning", text, span, severity=Severity.WARNING) if level == "warning" else None
+    if level == "info" or text == _CLOSING_REMARK:
+        return None
+    if not match["file"] and (named := _NAMED.search(text)):
+        span = _first_use(named[1], None, source)
+    if level == "warning":
+        return Diagnostic("ptxas-warning", text, span, severity=Severity.WARNING)
+    return Diagnostic("ptxas-error", text, span)
 
 
 def _performance_loss(text: str, span: Span | None, source: Source) -> Diagnostic:
