@@ -33,6 +33,7 @@ from ptxtool.backends.emulator.semantics.operands import (
 _INTEGERS = ("u8", "s8", *INTEGERS)
 _SCALAR_FLOATS = ("f16", "bf16", "f32", "f64")
 _FP8_PAIRS = ("e4m3x2", "e5m2x2")
+_TF32_LAST_PLACE = 1 << 13
 _INTEGER_ROUNDINGS = tuple(f"{rounding}i" for rounding in ROUNDINGS)
 
 
@@ -110,7 +111,12 @@ def _keeping_payload(target: Format, format: Format, convert: Function) -> Funct
 
 
 def _to_tf32_away(is_finite: bool, a: Array) -> Array:
-    return TF32.encode(F32.values(a), "rna", finite=is_finite)
+    """ptxas does this in integers, so a NaN only loses its low bits, and may become an infinity."""
+    rounded = (
+        np.where(F32.magnitude(a) < F32.infinity, a + _TF32_LAST_PLACE // 2, a) & 2**32 - _TF32_LAST_PLACE
+    )
+    overflows = is_finite & (F32.magnitude(rounded) >= F32.infinity)
+    return np.where(overflows, rounded - _TF32_LAST_PLACE, rounded)
 
 
 def _rounded_conversion(form: Form, target: Format, format: Format) -> Function:

@@ -20,7 +20,6 @@ TO_INTEGER: dict[str, Callable[[Array], Array]] = {
     "rz": np.trunc,
     "rm": np.floor,
     "rp": np.ceil,
-    "rna": lambda values: np.trunc(values + np.copysign(0.5, values)),
 }
 
 

@@ -78,7 +78,8 @@ def matrix_access(modifiers: tuple[str, ...]) -> MatrixAccess:
 
     def offsets(stride: Array) -> Array:
         elements: Array = major[:, None] * stride.reshape(-1, 32).astype(np.int64) + minor[:, None]
-        return (elements * bits >> 3).reshape(len(major), -1)
+        byte_offsets: Array = elements * bits // 8
+        return byte_offsets.reshape(len(major), -1)
 
     def to_registers(pieces: Array) -> Array:
         grouped = pieces.reshape(layout.registers, per_register, -1).transpose(0, 2, 1)
