@@ -157,8 +157,8 @@ class UnsetPaths:
         return False
 
     def _may_exclude(self, taken: Condition, known: list[Condition]) -> bool:
-        if taken in known:
-            return False
+        if taken in known or taken.opposite in known:
+            return taken.opposite in known
         origins = self._origins(taken)
         related = [condition for condition in known if not origins.isdisjoint(self._origins(condition))]
         return bool(related) and not self._some_thread_meets([taken, *related])

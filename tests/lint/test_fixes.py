@@ -95,3 +95,46 @@ def test_a_short_register_range_is_raised_once(cli, write):
     path = write("k.ptx", source("mov.u32 %r7, 0; mov.u32 %r12, %r7;"))
     assert cli("check", path, "--fix").code == 0
     assert ".reg .b32 %r<13>;" in path.read_text()
+
+
+BROKEN = """\
+.version 6.0
+.target sm_80
+.address_size 64
+.const .u32 table[4] = {5, 6, 7, 8};
+.visible .entry k(.param .u64 x, .param .u64 out)
+{
+    .reg .u32 %tid, %r<3>; .reg .s32 %back; .reg .u64 %rd<2>; .reg .f32 %f<3>; .reg .pred %p;
+    .shared .b8 tile[256];
+    ld.param.u64 %rd0, [x];
+    ld.param.u64 %rd1, [out]
+    mov.u32 %tid, %tid.x;  // caf\u00e9
+    ld.global.f32 %f0, [%rd0 + %tid*4];
+    st.shared.f32 [tile + (%tid << 2) + 8], %f0;
+    mul.u32 %r0, %tid.x, 4;
+    add.u32 %r0, tile, %r0;
+    ld.shared.f32 %f1, [8+%r0];
+    and.u32 %r3, %tid, 3;
+    ld.const.u32 %r1, [table + 4*%r3];
+    cvt.f32.u32 %f2, %r1;
+    fma.f32 %f1, %f1, 2, %f2;
+    neg.s32 %back, %tid;
+    setp.lt.u32 %p, %tid, 16;
+    @%p ld.global.f32 %f0, [%rd0 + %back*4 + 124];
+    add.f32 %f1, %f1, %f0;
+    st.global.f32 [%rd1 + %tid*4], %f1;
+}
+"""
+MEANT = """\
+ptx: k.ptx
+grid: 1
+block: 32
+params: {x: {dtype: f32, shape: [32]}, out: {dtype: f32, shape: [32], role: out}}
+reference: {out: "2 * x + 5 + arange(32) % 4 + where(arange(32) < 16, x[::-1], x)"}
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_mended_kernel_computes_what_was_meant(encoding, cli, write):
+    assert cli("check", write("k.ptx", BROKEN.encode(encoding)), "--fix", "--strict").code == 0
+    assert cli("run", write("spec.yaml", MEANT), "--backend", "cpu").code == 0

@@ -9,7 +9,7 @@ from ptxtool.ir.flow.values import Flow, Result, Value
 from ptxtool.ir.model import Immediate, Operand, Routine, Special
 
 WARP = 32
-MOST_THREADS = 1024
+_MOST_THREADS = 1024
 _DEEPEST = 8
 _OPERATIONS: dict[tuple[str, int], Callable[..., int | None]] = {
     ("mov", 1): int,
@@ -26,7 +26,7 @@ _OPERATIONS: dict[tuple[str, int], Callable[..., int | None]] = {
 def block_size(routine: Routine) -> int | None:
     """The most threads that its directives allow."""
     dims = routine.directives.get("reqntid") or routine.directives.get("maxntid")
-    return min(prod(dims), MOST_THREADS) if dims else None
+    return min(prod(dims), _MOST_THREADS) if dims else None
 
 
 def holds_for_thread(flow: Flow, condition: Condition, thread: int) -> bool | None:

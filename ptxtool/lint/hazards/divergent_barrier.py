@@ -4,7 +4,7 @@ from ptxtool.core.diagnostics import Note, Severity
 from ptxtool.ir.flow.blocks import Edge, Graph
 from ptxtool.ir.flow.conditions import of_guard
 from ptxtool.ir.flow.divergence import Spread
-from ptxtool.ir.flow.threads import MOST_THREADS, block_size, holds_for_thread
+from ptxtool.ir.flow.threads import block_size, holds_for_thread
 from ptxtool.ir.model import Op
 from ptxtool.lint.analyses import Analysis, analyses
 from ptxtool.lint.calls import callee, functions_that_run
@@ -46,11 +46,12 @@ def _named(barrier: Op) -> str:
 def _varies(analysis: Analysis, op: Op) -> bool:
     if op.guard is None or analysis.divergence.operand(op, op.guard) is not Spread.VARYING:
         return False
-    threads = block_size(analysis.routine) or MOST_THREADS
-    conditions = of_guard(analysis.flow, op, runs=True)
-    if len(conditions) != 1 or (first := holds_for_thread(analysis.flow, conditions[0], 0)) is None:
+    threads, conditions = block_size(analysis.routine), of_guard(analysis.flow, op, runs=True)
+    if threads is None or len(conditions) != 1:
         return True
-    return any(holds_for_thread(analysis.flow, conditions[0], each) != first for each in range(threads))
+    first = holds_for_thread(analysis.flow, conditions[0], 0)
+    others = (holds_for_thread(analysis.flow, conditions[0], each) for each in reversed(range(threads)))
+    return first is None or any(other != first for other in others)
 
 
 def _under_branches(analysis: Analysis, barriers: list[Op]) -> Iterator[Finding]:

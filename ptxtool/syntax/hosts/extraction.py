@@ -19,7 +19,7 @@ _HEADER = re.compile(rf"(?:[\s\ufeff]++|(?>{COMMENT}))*+\.version\s")
 _MODULE = re.compile(rf"{_HEADER.pattern}(?s:.*?)\.(?:entry|func)\b")
 _APPENDED_TO = re.compile(r"push_str|\+=|<<|append\(|write(?:ln)?!?\(|\A\W{0,20}\+")
 _REPLACED = re.compile(r"""replace\w*+\([^()"']{0,40}["'](\{\w++\})["']""")
-_ENTRY = re.compile(r"(?:^|[\s\"']|\\n)\.entry\s++[\w${}%]++\s*+\(")
+_ENTRY = re.compile(r"(?:^|[\s\"']|\\n)\.entry\s++[\w${}%]++\s*+\([^(){}]*+\)[^{}]{0,200}+\{")
 _PLACEHOLDERS = {
     # Unformatted text may still be a template, for `string.Template` or for `replace("{DIM}", ...)`.
     Style.PLAIN: r"(?P<certain>\$)?\{(?P<field>[A-Za-z_]\w*+)\}(?P<spec>)",
