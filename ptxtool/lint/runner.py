@@ -1,6 +1,7 @@
 """Runs a family of rules over a module."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ptxtool.core.diagnostics import Diagnostic, Severity
 from ptxtool.ir.model import Routine, Unit
@@ -33,7 +34,9 @@ def once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     for diagnostic in sorted(diagnostics, key=lambda d: d.span.start if d.span else -1):
         span = diagnostic.span
         place = span.written() if span and span.source.segments else (span, diagnostic.message)
-        kept.setdefault((diagnostic.code, place), diagnostic)
+        first = kept.setdefault((diagnostic.code, place), diagnostic)
+        if [edit.replacement for edit in first.fix] != [edit.replacement for edit in diagnostic.fix]:
+            kept[diagnostic.code, place] = replace(first, fix=())  # no one edit suits every expansion
     return list(kept.values())
 
 

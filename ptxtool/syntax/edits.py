@@ -1,11 +1,14 @@
 """Carrying a fix from derived text back to the file that the user wrote."""
 
+import re
 from bisect import bisect_left, bisect_right
 from itertools import pairwise, takewhile
 
 from ptxtool.core.diagnostics import Edit
 from ptxtool.core.source import Segment, Source, Span
 from ptxtool.syntax.hosts.extraction import LiftedSource
+
+_IN_WORD = re.compile(r"[\w.]")
 
 
 def written_edit(edit: Edit) -> Edit | None:
@@ -18,7 +21,7 @@ def written_edit(edit: Edit) -> Edit | None:
         return edit
     (source, start, end), text = _narrowed(edit)
     place = _insertion_point(source, start) if start == end else _origin(source, start, end)
-    if place is None or _copies_a_value(source, start, end, text):
+    if place is None or _joins_a_value(source, start, end, text) or _copies_a_value(source, start, end, text):
         return None
     text = text.replace("\r\n", "\n")
     quoted = source.quoted(text, place.start) if isinstance(source, LiftedSource) else text
@@ -85,6 +88,19 @@ def _is_substituted(source: Source, segment: Segment) -> bool:
     if isinstance(source, LiftedSource):
         return segment.start in source.substituted
     return not segment.verbatim and segment.origin.start < segment.origin.end
+
+
+def _joins_a_value(source: Source, start: int, end: int, text: str) -> bool:
+    """Whether the edit lies within a word that a value is part of: the `.0` of `N.0`, or `cvt.rn.${TYPE}`."""
+    old = source.text[start:end]
+    if _IN_WORD.match(old) or _IN_WORD.match(text):
+        while start and _IN_WORD.match(source.text, start - 1):
+            start -= 1
+    if _IN_WORD.match(old[-1:]) or _IN_WORD.match(text[-1:]):
+        while _IN_WORD.match(source.text, end):
+            end += 1
+    covered = _covering(source, start, end) if start < end else ()
+    return any(_is_substituted(source, source.segments[index]) for index in covered)
 
 
 def _copies_a_value(source: Source, start: int, end: int, text: str) -> bool:

@@ -6,6 +6,7 @@ import pytest
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Edit
 from ptxtool.core.files import read_source
 from ptxtool.core.source import Source, Span
+from ptxtool.lint.rule import example
 from ptxtool.pipeline.fixing import Mend, mend
 
 BROKEN = """\
@@ -75,6 +76,13 @@ def test_a_macro_source_is_mended_where_it_was_written(cli, write):
     path = write("k.ptxm", text.replace("7.8", "7.5").encode())
     assert cli("check", path, "--fix").code == 0
     assert path.read_text() == text
+
+
+def test_a_macro_whose_calls_want_unlike_fixes_is_left(cli, write):
+    body = "{ .reg .b32 %x; scale; }\n{ .reg .b64 %x; scale; }"
+    text = example(body, module=".macro scale\nmul.u32 %x, 3, 4;\n.endm")
+    path = write("k.ptxm", text)
+    assert (cli("check", path, "--fix").code, path.read_text()) == (1, text)
 
 
 @pytest.mark.parametrize("content", [b"\x7fELF\0\0.version 8.0\n\xff", "Dear \u2014 reader\0".encode()])

@@ -33,6 +33,7 @@ def edited(name, text, old, new):
         ("k.rs", 'format!("{}")', "{{ a {n}; }}", "a", "b 64; a", None),
         ("k.py", "'{}'", "{ a; }", "a;", "b; // it's\\\n", "{ b; // it\\'s\\\\\\n }"),
         ("k.py", "'{}'", "{ } // \\u2014", "\u2014", "-", "{ } // -"),
+        ("k.rs", 'format!("{}")', "{{ cvt.rn.f{n} a; }}", "cvt.rn.f64", "cvt.f64", None),
         ("k.py", "r'{}'", "{ a; }", "a;", "a;\nb;", None),
         ("k.py", "'{}' % n", "{ a %%r; }", "a", "b %t; a", "{ b %%t; a %%r; }"),
         ("k.cu", '"{}"', '{ a\\n" "b; }', "a", "a;", '{ a;\\n" "b; }'),
@@ -50,6 +51,7 @@ def test_in_a_literal(name, around, before, old, new, after):
         ("%a, 7", "%a, 7;", "op.x %a, ${n};"),
         ("op.x", "first.x;\nop.x", "first.x;\nop.x %a, ${n}"),
         ("7", "8", None),
+        ("7", "7.0", None),
     ],
 )
 def test_in_a_macro(old, new, line):

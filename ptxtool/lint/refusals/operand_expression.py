@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from ptxtool.ir.model import Offset, Operand, Unresolved, Vector
+from ptxtool.ir.specials import SPECIAL_REGISTERS
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
 from ptxtool.syntax import nodes
@@ -25,6 +26,8 @@ def _problems(operand: Operand, node: nodes.Expression) -> Iterator[Finding]:
     elif isinstance(operand, Unresolved) and operand.malformed:
         if isinstance(node, nodes.Name):
             cure = "Only vectors, such as `%tid` or a `.v4` register, have the components `.x` to `.w`."
+            if (written := node.text.partition("$")[0]) in SPECIAL_REGISTERS and "$" in node.text:
+                cure = f"The macro's own `{written}` hides the special register of that name: rename it."
             yield Finding(f"`{node.text}` has no component `.{node.component}`", node.span, cure)
         else:
             cure = "Work it out in a register first, one instruction for each operation."
