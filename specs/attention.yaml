@@ -60,11 +60,12 @@ variants:
     peers: {flash2: references/peers.py:flash2_attention}
   portable:
     ptx: ../ptx/flash_attention.ptx
-    when: dtype == f32 and batch * heads * queries * keys <= 1 << 24    # no tensor cores, so no large case
+    # With no tensor cores it takes no large case, and flash_attention.yaml has its own climbing scores.
+    when: dtype == f32 and batch * heads * queries * keys <= 1 << 24 and not climb
     values: {dtype: f32}
     grid: [cdiv(queries, 32), heads, batch]
     params: {q: q, k: k, v: v, out: out, group: heads // kv_heads, queries: queries, keys: keys, dim: dim, scale: scale, causal: int(causal)}
-    tolerance: {rtol: 1e-5, atol: 4e-6 * (gain + abs(climb) / 4)}       # as in flash_attention.yaml
+    tolerance: {rtol: 1e-5, atol: 4e-6 * gain}
 
 shapes:
   one_token: {queries: 1, causal: true}
