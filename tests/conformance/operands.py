@@ -19,6 +19,7 @@ NATIVE = {
     "e4m3": ml_dtypes.float8_e4m3fn,
     "e5m2": ml_dtypes.float8_e5m2,
 }
+_SEED = 1
 _MOST_EDGE_ROWS = 256
 _SPECIAL_KINDS = {
     "pred": [0, 1],
@@ -161,7 +162,7 @@ def columns(kinds, count):
     """An array of `count` for each operand."""
     varied = [kind for kind in kinds if kind not in ("members", "angle")]
     halves = [kind.removesuffix("x2") for kind in varied]
-    random = generator(*halves)
+    random = generator(_SEED, *halves)
     worst = max(n for n in range(257) if prod(min(n, len(edges(kind))) for kind in halves) <= _MOST_EDGE_ROWS)
     rows = list(product(*(edges(kind)[:worst] for kind in halves)))
     if halves and halves == [halves[0]] * 3 and halves[0] in NATIVE:

@@ -20,7 +20,13 @@ _WHOLE_WARPS = (
     tensor_copies.tensor_stores,
     tensor_copies.tensor_reductions,
 )
-PROBES = {name: partial(threadwise.build, name, family) for name, family in forms.FAMILIES.items()}
+_THREADS = dict.fromkeys(
+    ("integers", "bits", "constants"), 1024
+)  # the others have fewer, to keep answers small
+PROBES = {
+    name: partial(threadwise.build, name, family, _THREADS.get(name, threadwise.THREADS))
+    for name, family in forms.FAMILIES.items()
+}
 PROBES |= {build.__name__: build for build in _WHOLE_WARPS}
 
 
@@ -30,8 +36,11 @@ def save_answer(probe, outputs, folder=RECORDED):
 
 
 def recorded_answer(probe, folder=RECORDED):
+    """None for a probe that was never recorded."""
     path = folder / f"{probe.name}.xz"
-    data = lzma.decompress(path.read_bytes()) if path.exists() else b""
+    if not path.exists():
+        return None
+    data = lzma.decompress(path.read_bytes())
     if not data.startswith(probe.fingerprint):
         raise LookupError(
             f"{path.name} holds no answer to this version of the probe: "

@@ -1,6 +1,6 @@
 """`wmma` fragments, and their loads and stores.
 
-The manual leaves the layouts open. These are the hardware's on sm_90, since some kernels rely on them.
+The manual leaves the layouts open. These are the ones in ptxas's code for sm_90, which some kernels rely on.
 """
 
 from __future__ import annotations
@@ -38,8 +38,8 @@ def fragment(form: Form, shape: Shape, matrix: str, type: str) -> Fragment:
     m, n, k = shape
     if shape not in (_MULTIPLICAND_SHAPES if matrix in "ab" else _ACCUMULATOR_SHAPES).get(type, ()):
         raise form.unsupported(f"no such shape for .{type}")
-    # Floating-point m8n32k16 runs as the transpose of m32n8k16, so there B is the first factor.
-    is_swapped = n == 32 and type not in ("u8", "s8", "s32")
+    # m8n32k16 runs as the transpose of m32n8k16, so there B is the first factor.
+    is_swapped = n == 32
     if matrix in "cd":
         return fragments.accumulator(fragments.down_first(m // 8, n // 8), type, transposed=is_swapped)
     rows, k_tiles = (m if matrix == "a" else n) // 8, k * min(WIDTHS[type], 32) // 128

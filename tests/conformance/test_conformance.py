@@ -1,0 +1,29 @@
+"""Holds both back ends to the answers that a GPU once gave."""
+
+from contextlib import closing
+
+import pytest
+
+from tests.conformance.probe import ARCH
+from tests.conformance.suite import PROBES, recorded_answer
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def backend(request):
+    from ptxtool.backends.emulator.backend import EmulatorBackend
+    from ptxtool.backends.gpu.backend import GpuBackend
+
+    with closing(EmulatorBackend() if request.param == "cpu" else GpuBackend()) as opened:
+        if opened.arch_for(ARCH) is None:
+            pytest.skip("needs an sm_90 GPU")
+        yield opened
+
+
+@pytest.mark.parametrize("name", PROBES)
+def test_agrees_with_the_hardware(backend, name):
+    probe = PROBES[name]()
+    outputs, answer = probe.run(backend), recorded_answer(probe)
+    if answer is None:
+        pytest.skip(f"it runs, but has no answer yet: `python -m tests.conformance.record {name}` on a GPU")
+    differences = probe.differences(outputs, answer)
+    assert not differences, "\n".join(differences)
