@@ -6,12 +6,14 @@ Times are processor seconds in the back end alone: medians, with the three measu
 """
 
 import argparse
+import multiprocessing
 import resource
 import subprocess
 import sys
 import time
-import tracemalloc
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ from ptxtool.syntax.parser import parse
 
 BLOCK = 256
 TURNS = 7
+CONTENDERS = 1024
 HEAD = """
 .version 8.0
 .target sm_80
@@ -66,6 +69,17 @@ SWAP = """
     bar.sync 0;
     ld.shared.f32 %a, [%other];
 """
+COUNT = """
+    ld.param.u64 %x, [y];
+    ld.global.u32 %slot, [%x];
+again:
+    mov.u32 %other, %slot;
+    add.u32 %n, %other, 1;
+    atom.global.cas.b32 %slot, [%x], %other, %n;
+    setp.ne.u32 %done, %slot, %other;
+    @%done bra again;
+    ret;
+"""
 TAIL = "    st.global.f32 [%y], %a;\n}\n"
 KERNELS: dict[str, tuple[str, Role, Callable[[Array], Array]]] = {
     "silu": (SILU, Role.OUT, lambda x: x / (1 + np.exp(-x))),
@@ -88,29 +102,49 @@ def seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def checked_peak(job: Job, expected: Array) -> float:
-    """Megabytes beyond the buffers."""
-    tracemalloc.start()
+def megabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def inputs(count: int) -> Array:
+    return np.random.default_rng(0).standard_normal(count, np.float32)
+
+
+def checked_growth(name: str, elements: int) -> float:
+    """How much a run adds to the peak of a fresh process that holds the buffers, in megabytes."""
+    body, role, peer = KERNELS[name]
+    x = inputs(elements)
+    job, before = job_for(body, role, x), megabytes(resource.getrusage(resource.RUSAGE_SELF))
     outcome = EmulatorBackend().execute(job)
-    peak = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    if outcome.diagnostics or not np.allclose(outcome.outputs["y"], expected, atol=1e-5):
+    growth = megabytes(resource.getrusage(resource.RUSAGE_SELF)) - before
+    if outcome.diagnostics or not np.allclose(outcome.outputs["y"], peer(x), atol=1e-5):
         raise SystemExit(f"the emulator is wrong: {outcome.diagnostics}")
-    return peak
+    return growth
+
+
+def growth_of(name: str, elements: int) -> float:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(checked_growth, name, elements).result()
 
 
 def measure(name: str, elements: int) -> str:
     body, role, peer = KERNELS[name]
-    x = np.random.default_rng(0).standard_normal(10 * elements, np.float32)
-    small, large, execute = (
-        job_for(body, role, x[:elements]),
-        job_for(body, role, x),
-        EmulatorBackend().execute,
-    )
-    peak = checked_peak(large, peer(x))
+    growths = " ".join(f"{growth_of(name, times * elements):8.0f}" for times in (10, 100))
+    x, execute = inputs(10 * elements), EmulatorBackend().execute
+    small, large = job_for(body, role, x[:elements]), job_for(body, role, x)
     works = (lambda: execute(small), lambda: peer(x[:elements]), lambda: execute(large))
     ours, numpy, longer = np.median([[seconds(work) for work in works] for _ in range(TURNS)], axis=0)
-    return f"{name:20} {ours:8.3f} {ours / numpy:8.0f} {longer:18.2f} {longer / ours:5.1f} {peak:18.0f}"
+    return f"{name:20} {ours:8.3f} {ours / numpy:8.0f} {longer:18.2f} {longer / ours:5.1f} {growths:>22}"
+
+
+def contention() -> None:
+    jobs = [job_for(COUNT, Role.INOUT, inputs(threads)) for threads in (CONTENDERS, 10 * CONTENDERS)]
+    if problems := EmulatorBackend().execute(jobs[0]).diagnostics:
+        raise SystemExit(f"the emulator is wrong: {problems}")
+    few, many = (seconds(partial(EmulatorBackend().execute, job)) for job in jobs)
+    print(
+        f"\n{CONTENDERS:,} threads in one compare-and-swap loop: {few:.2f} s; at 10x, {many / few:.1f} x 1x"
+    )
 
 
 def attention() -> None:
@@ -119,10 +153,9 @@ def attention() -> None:
     command = [sys.executable, "-m", "ptxtool", "run", str(spec), "--backend", "cpu"]
     summary = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()[-1]
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     print(
         f"\n{spec.name}, the whole command ({summary}): {time.monotonic() - start:.1f} s, "
-        f"{usage.ru_utime + usage.ru_stime:.1f} s of processor, {megabytes:.0f} MB"
+        f"{usage.ru_utime + usage.ru_stime:.1f} s of processor, {megabytes(usage):.0f} MB"
     )
 
 
@@ -134,9 +167,10 @@ def main() -> None:
     elements = -(-options.elements // 64) * 64
     if not options.skip_attention:
         attention()
-    print(f"\n{elements:,} elements    seconds  x NumPy    at 10x: seconds  x 1x  MB beyond buffers")
+    print(f"\n{elements:,} elements    seconds  x NumPy    at 10x: seconds  x 1x  MB more: 10x     100x")
     for name in KERNELS:
-        print(measure(name, elements))
+        print(measure(name, elements), flush=True)
+    contention()
 
 
 if __name__ == "__main__":

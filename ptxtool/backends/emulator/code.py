@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.core.diagnostics import Diagnostic
+from ptxtool.core.source import Span
 from ptxtool.ir.model import Op, Register, Routine
 from ptxtool.launch import Array
 
@@ -86,6 +87,18 @@ class Block:
     live: frozenset[Register] | None = None  # at its start; None for all
     has_effects: bool = False
 
+    @property
+    def span(self) -> Span:
+        """Of its last instruction."""
+        op = self.op or (self.ops[-1] if self.ops else None) or (self.gate.op if self.gate else None)
+        assert op is not None
+        return op.span
+
+
+class Group(NamedTuple):
+    regs: Registers
+    block: Block
+
 
 @dataclass(eq=False)
 class Code:
@@ -95,13 +108,14 @@ class Code:
     reads: list[list[Register]]  # by op
     writes: list[list[Register]]
 
-    def reachable_from(self, block: Block) -> set[int]:
-        found, seen = [block], {block.index}
-        for each in found:
-            fresh = [successor for successor in each.successors if successor.index not in seen]
-            seen.update(successor.index for successor in fresh)
-            found += fresh
-        return seen
+
+def reachable_from(start: Block, neighbours: Callable[[Block], Iterable[Block]] | None = None) -> set[Block]:
+    found, seen = [start], {start}
+    for block in found:
+        fresh = set(neighbours(block) if neighbours else block.successors) - seen
+        seen |= fresh
+        found += fresh
+    return seen
 
 
 _serials = count()
@@ -114,6 +128,7 @@ class Frame:
     code: Code
     path: tuple[int, ...] = ()  # the blocks that the calls so far were made from
     on_return: Jump | None = None
+    sites: tuple[Block, ...] = ()  # those blocks themselves
     serial: int = field(default_factory=lambda: next(_serials))
 
     @property

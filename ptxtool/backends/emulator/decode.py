@@ -10,7 +10,7 @@ from ptxtool.backends.emulator.code import Action, Block, Code, Step
 from ptxtool.backends.emulator.instructions.calls import leave
 from ptxtool.backends.emulator.instructions.table import decoder_for
 from ptxtool.backends.emulator.operands import Operands
-from ptxtool.backends.emulator.registers import CARRY, Registers
+from ptxtool.backends.emulator.registers import Registers
 from ptxtool.backends.emulator.semantics import Unsupported
 from ptxtool.backends.emulator.unset import chosen_between, combined, wholly
 from ptxtool.core.diagnostics import cannot
@@ -32,7 +32,7 @@ class _Builder:
     def __init__(self, routine: Routine, probe: Probe | None) -> None:
         self.code = Code(routine, [Block(0)], {}, [], [])
         self.probe = probe
-        self.carry = Register(CARRY, "pred", 1, -1, None)  # type: ignore[arg-type]
+        self.decoded: list[Operands] = []
         operands = (operand for op in routine.ops for operand in op.operands)
         self.targets = {index for each in operands if isinstance(each, Targets) for index in each.indices}
         self.is_closed = False
@@ -62,7 +62,8 @@ class _Builder:
             self.kills[-1].update(writes)
 
     def add(self, op: Op) -> None:
-        operands = Operands(op, self.carry)
+        operands = Operands(op)
+        self.decoded.append(operands)
         actions = [] if op.opcode == "bra" else _actions(operands)
         guard = [op.guard] if op.guard else []
         self.code.reads.append(operands.reads + guard)
@@ -118,9 +119,23 @@ class _Builder:
         end.jump = leave
         for block, following in zip(code.blocks, code.blocks[1:], strict=False):
             block.successors = self._successors(block, following)
-        if self.probe is None:
-            self._find_live_registers()
+        live = self._live_registers()
+        for block in code.blocks:
+            self._find_unused_results(block, live)
+            block.live = None if self.probe else frozenset(live[block.index])
         return code
+
+    def _find_unused_results(self, block: Block, live: list[set[Register]]) -> None:
+        needed = self._returned().union(*(live[each.index] for each in block.successors))
+        for op in reversed(block.ops):
+            writes = self.code.writes[op.index]
+            self.decoded[op.index].is_used = not needed.isdisjoint(writes)
+            if op.guard is None:
+                needed.difference_update(writes)
+            needed.update(self.code.reads[op.index])
+
+    def _returned(self) -> set[Register]:
+        return {each for each in self.code.routine.returns if isinstance(each, Register)}
 
     def _successors(self, block: Block, following: Block) -> list[Block]:
         """A taken branch's comes first."""
@@ -135,9 +150,9 @@ class _Builder:
         targets = [starts[index] for table in tables for index in table.indices]
         return targets if targets and (op.guard is None or op.opcode == "brx") else [*targets, following]
 
-    def _find_live_registers(self) -> None:
-        blocks = self.code.blocks
-        returned = {each for each in self.code.routine.returns if isinstance(each, Register)}
+    def _live_registers(self) -> list[set[Register]]:
+        """At the start of each block."""
+        blocks, returned = self.code.blocks, self._returned()
         live = [needs | returned for needs in self.needs]
         changed = True
         while changed:
@@ -148,8 +163,7 @@ class _Builder:
                 for successor in block.successors:
                     mine |= live[successor.index] - self.kills[block.index]
                 changed |= len(mine) != size
-        for block in blocks:
-            block.live = frozenset(live[block.index])
+        return live
 
 
 def _actions(operands: Operands) -> list[Action]:

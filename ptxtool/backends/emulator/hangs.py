@@ -1,17 +1,17 @@
-"""Tells waiting from hanging: deadlocks, threads that never join their warp, and endless loops."""
+"""Tells waiting from hanging: deadlocks and endless loops."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ptxtool.backends.emulator.code import Block, Frame, Gathering
+from ptxtool.backends.emulator.absences import held_elsewhere
+from ptxtool.backends.emulator.code import Block, Frame, Gate, Group
 from ptxtool.backends.emulator.grid import Lanes
 from ptxtool.backends.emulator.loops import Loop, loop_through
 from ptxtool.backends.emulator.registers import Registers
-from ptxtool.backends.emulator.wording import as_written, name_line
+from ptxtool.backends.emulator.wording import as_written
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
 from ptxtool.core.source import Span
 from ptxtool.launch import Array
@@ -22,12 +22,8 @@ if TYPE_CHECKING:
 _TURN = 512  # trips round a loop before others get to run
 # Rounds in which nothing changed, before more blocks are let in, and before it is a deadlock.
 _CROWDED_ROUNDS, _HOPELESS_ROUNDS = 16, 4096
+_LONGEST_CYCLE = 64  # trips after which a loop is still seen to be back where it was
 _MOST_NOTES = 8
-
-
-class Group(NamedTuple):
-    regs: Registers
-    block: Block
 
 
 class NeedsMoreBlocks(Exception):
@@ -39,16 +35,16 @@ class _Snapshot(NamedTuple):
     lanes: Lanes
     values: list[Array]
     changes: int
+    trip: int
 
 
 class Watchdog:
     def __init__(self, wave: Wave) -> None:
         self.wave = wave
-        self.awaited: dict[tuple[int, Block], Array] = {}  # the threads that each gathering lacked
-        self._last_work = np.full(wave.size, None)
-        self._trips = 0
+        self._trips = self._all_trips = 0  # in this round, and ever
         self._snapshots: dict[Block, _Snapshot] = {}
         self._loops: dict[Block, Loop] = {}
+        self._stuck: dict[tuple[int, Block], Block] = {}  # the ends of loops that repeat, by their starts
         self._changes = -1
         self._idle_rounds = 0  # in a row: with no change to memory, and no long loop at work
         self._polling_rounds = 0  # with no change to memory, and some thread waiting for one
@@ -62,17 +58,20 @@ class Watchdog:
         """Some threads go back to the start of a loop."""
         wave = self.wave
         self._trips += 1
+        self._all_trips += 1
+        wave.pace.note_trip(regs, block, start)
         if wave.run.is_overdue():
             raise self._stalled(regs, block)
         polls, wave.should_yield = wave.should_yield, False
-        repeats = block in self._snapshots and self._repeats(regs, block)
+        repeats = block in self._snapshots and self._repeats(regs, block, start)
         turn_is_over = self._trips % _TURN == 0
         if turn_is_over or repeats or (polls and self.is_idle):
             loop = self._loops.get(block) or self._loops.setdefault(
                 block, loop_through(regs.frame.code, block)
             )
+            values = [regs[register] for register in loop.deciders]
             self._snapshots[block] = _Snapshot(
-                regs.frame, regs.lanes, [regs[r] for r in loop.deciders], wave.run.changes
+                regs.frame, regs.lanes, values, wave.run.changes, self._all_trips
             )
         if repeats:
             self._idle_rounds += _HOPELESS_ROUNDS // 64
@@ -80,50 +79,36 @@ class Watchdog:
         self._is_polling |= polls or repeats
         return polls or repeats or turn_is_over
 
-    def _repeats(self, regs: Registers, block: Block) -> bool:
+    def _repeats(self, regs: Registers, block: Block, start: Block) -> bool:
         """Whether a trip left all that decides the loop as it was."""
         before, loop = self._snapshots.pop(block), self._loops[block]
         if before.frame is not regs.frame or not np.array_equal(before.lanes.ids, regs.lanes.ids):
             return False
         if any((regs[each] != old).any() for each, old in zip(loop.deciders, before.values, strict=True)):
+            if loop.is_closed and self._all_trips < before.trip + _LONGEST_CYCLE:
+                self._snapshots[block] = before
             return False
         if loop.is_closed:
-            names = ", ".join(as_written(each.name) for each in loop.deciders[:6])
-            reason = f"a trip leaves all that it tests as it was ({names})" if names else "it has no way out"
-            message = f"{self._name(regs.lanes)} can never leave this loop: {reason}"
-            cure = "Advance the counter or pointer that the exit test reads."
-            raise DiagnosticError(Diagnostic("endless-loop", message, _span_of(block), cure))
-        return not loop.reads_clock and before.changes == self.wave.run.changes
+            raise DiagnosticError(self._endless(regs, block))
+        self.wave.is_polling = True
+        if loop.reads_clock or before.changes != self.wave.run.changes:
+            return False
+        self._stuck[regs.frame.serial, start] = block
+        return True
+
+    def _endless(self, regs: Registers, block: Block) -> Diagnostic:
+        names = ", ".join(as_written(each.name) for each in self._loops[block].deciders[:6])
+        reason = f"all that it tests comes back as it was ({names})" if names else "it has no way out"
+        message = f"{self._name(regs.lanes)} can never leave this loop: {reason}"
+        cure = "Advance the counter or pointer that the exit test reads, so that it reaches its bound."
+        return Diagnostic("endless-loop", message, block.span, cure)
 
     def _stalled(self, regs: Registers, block: Block) -> DiagnosticError:
         message = f"still in this loop {self.wave.run.describe_limit()}: {self._name(regs.lanes)}"
+        if test := self.wave.pace.describe(regs):
+            message += f", where {test}"
         cure = "Check that the exit test can come true. If the kernel is only slow here, raise `--timeout`."
-        return DiagnosticError(Diagnostic("timeout", message, _span_of(block), cure))
-
-    def note_gathering(self, regs: Registers, block: Block, gate: Gathering) -> None:
-        missing = self.awaited[regs.frame.serial, block] = gate.missing(regs)
-        self._last_work[missing] = None
-
-    def note_work(self, regs: Registers, block: Block) -> None:
-        self._last_work[regs.lanes.ids] = block
-
-    def check_gatherings(self, waiting: Iterable[Group]) -> None:
-        """Threads may exit instead of joining in. They may not go round, and on with what comes after."""
-        awaited, self.awaited = self.awaited, {}
-        for regs, block in waiting if awaited else ():
-            missing = awaited.get((regs.frame.serial, block))
-            if missing is None or not isinstance(block.gate, Gathering):
-                continue
-            alive = self.wave.roster.alive[missing]
-            self.awaited[regs.frame.serial, block] = missing[alive]
-            gone = block.gate.never_came(regs, missing[~alive])
-            works = set(self._last_work[gone].tolist()) - {None}
-            after = (
-                {regs.frame.code.blocks[i] for i in regs.frame.code.reachable_from(block)} if works else set()
-            )
-            for work in sorted(works & after - {block}, key=lambda each: each.index):
-                instead = f"go round it and on to {name_line(_span_of(work), block.gate.op.span)}"
-                raise DiagnosticError(block.gate.fault(regs, gone[self._last_work[gone] == work], instead))
+        return DiagnosticError(Diagnostic("timeout", message, block.span, cure))
 
     def note_idle_round(self, waiting: list[Group], yielded: list[Group], can_fail: bool) -> None:
         run = self.wave.run
@@ -137,30 +122,17 @@ class Watchdog:
         if self._polling_rounds >= _CROWDED_ROUNDS and run.can_admit_more(self.wave):
             raise NeedsMoreBlocks
         if is_dead:
-            raise DiagnosticError(self._absent_threads(waiting) or self._deadlock(waiting, yielded))
-
-    def _absent_threads(self, waiting: list[Group]) -> Diagnostic | None:
-        """A gathering whose other threads are held at a later instruction."""
-        for regs, block in sorted(waiting, key=lambda group: group.block.index):
-            if isinstance(block.gate, Gathering) and block.gate.is_one_line:
-                for other, place in waiting:
-                    held = np.intersect1d(block.gate.missing(regs), other.lanes.ids)
-                    if len(held) and place.gate is not None and not place.gate.gives_up:
-                        return block.gate.fault(
-                            regs, held, f"wait at {name_line(place.gate.op.span, block.gate.op.span)}"
-                        )
-        return None
+            raise DiagnosticError(held_elsewhere(waiting) or self._deadlock(waiting, yielded))
 
     def _deadlock(self, waiting: list[Group], yielded: list[Group]) -> Diagnostic:
+        for regs, start in yielded:
+            last = self._stuck.get((regs.frame.serial, start))
+            if last is not None and not self._loops[last].polls:
+                return self._endless(regs, last)
         waiting = waiting + [group for group in yielded if group.block.gate and group.block.gate.gives_up]
         yielded = [group for group in yielded if not (group.block.gate and group.block.gate.gives_up)]
-        notes = [
-            Note(f"{self._name(regs.lanes)}: waiting {block.gate.awaits(regs)}", block.gate.op.span)
-            for regs, block in sorted(
-                waiting, key=lambda group: getattr(group.block.gate, "is_one_line", False)
-            )
-            if block.gate is not None
-        ]
+        waiting.sort(key=lambda group: getattr(group.block.gate, "is_one_line", False))
+        notes = [note for regs, block in waiting if block.gate for note in self._waits(regs, block.gate)]
         notes[:0] = [
             Note(f"{self._name(regs.lanes)}: polling memory that nothing changes", _poll_of(regs, block))
             for regs, block in yielded
@@ -173,14 +145,19 @@ class Watchdog:
         message = f"no thread can go on; {notes[0].message}"
         return Diagnostic("deadlock", message, notes[0].span, cure, notes=tuple(notes[1:_MOST_NOTES]))
 
+    def _waits(self, regs: Registers, gate: Gate) -> list[Note]:
+        """The warps at one line may each wait for something else."""
+        lanes = regs.lanes
+        first_block = (lanes.block == lanes.block[0]) & (not getattr(gate, "is_one_line", False))
+        warps: dict[str, list[int]] = {}
+        for warp in np.unique(lanes.ids[first_block] >> 5).tolist():
+            warps.setdefault(gate.awaits(regs.child(np.flatnonzero(lanes.ids >> 5 == warp))), []).append(warp)
+        groups = {what: lanes.take(np.isin(lanes.ids >> 5, each)) for what, each in warps.items()}
+        groups = groups if len(groups) > 1 else {gate.awaits(regs): lanes}
+        return [Note(f"{self._name(who)}: waiting {what}", gate.op.span) for what, who in groups.items()]
+
     def _name(self, lanes: Lanes) -> str:
         return self.wave.name_threads(lanes.ids)
-
-
-def _span_of(block: Block) -> Span:
-    op = block.op or (block.ops[-1] if block.ops else None) or (block.gate.op if block.gate else None)
-    assert op is not None
-    return op.span
 
 
 def _poll_of(regs: Registers, start: Block) -> Span:

@@ -12,5 +12,7 @@ ALLOCA_BYTES = 1024  # for each thread: the driver's default stack
 
 WAVE_THREADS = 32768  # enough to hide the interpreter, and few enough for the cache
 WAVE_BYTES = 192 << 20
+CONTENDERS = 128  # threads that retry a compare-and-swap together; more would only lose too
+STAMP_BYTES = 128 << 20  # for each buffer; past this, the stamps of finished work are compressed
 READ_LOG_ENTRIES = 8 << 20  # for each variable; older reads are forgotten
 STALL_SECONDS = 20.0  # of processor time with no headway

@@ -105,12 +105,12 @@ def items_of(operand: Operand) -> tuple[Operand, ...]:
 class Operands:
     """One instruction, as its decoder sees it."""
 
-    def __init__(self, op: Op, carry: Register) -> None:
+    def __init__(self, op: Op) -> None:
         self.op = op
         self.modifiers = op.modifiers
-        self.carry = carry
         self.reads: list[Register] = []
         self.writes: list[Register] = []
+        self.is_used = True  # something may read a result; known once the whole routine is decoded
 
     def __getitem__(self, position: int) -> Operand:
         return self.op.operands[position]
@@ -217,13 +217,7 @@ class Operands:
     def _unpacking(self, operand: model.Vector, type_name: str) -> Writer:
         part = f"b{8 * storage(type_name).itemsize // len(operand.items)}"
         writers, dtype = self.results(operand, part), storage(part)
-
-        def write(regs: Registers, value: Array, unset: Unset | None) -> None:
-            write_rows(
-                regs, writers, unpack(value, dtype), unset and Unset(unpack(unset.bits, dtype), unset.origin)
-            )
-
-        return write
+        return lambda regs, value, unset: write_parts(regs, writers, dtype, value, unset)
 
 
 def read_rows(regs: Registers, keys: list[Key], op: Op) -> tuple[Array, Unset | None]:
@@ -249,3 +243,10 @@ def _stacked(rows: list[Array], count: int) -> Array:
 def write_rows(regs: Registers, writers: list[Writer], table: Array, unset: Unset | None) -> None:
     for row, write in enumerate(writers):
         write(regs, table[row], unset and Unset(unset.bits[row], unset.origin).or_none())
+
+
+def write_parts(
+    regs: Registers, writers: list[Writer], dtype: DType, value: Array, unset: Unset | None
+) -> None:
+    """Deals a wide value out to several results."""
+    write_rows(regs, writers, unpack(value, dtype), unset and Unset(unpack(unset.bits, dtype), unset.origin))

@@ -27,7 +27,14 @@ if TYPE_CHECKING:
 
 _MAX_DEPTH = 4  # of children; a read walks up the chain
 _DTYPES = {1: storage("pred"), **{bits: storage(f"b{bits}") for bits in (8, 16, 32, 64, 128)}}
-CARRY = "the carry flag"
+
+
+def hidden_register(name: str, bits: int) -> Register:
+    """One that no source declares."""
+    return Register(name, "pred" if bits == 1 else f"b{bits}", bits, -1, None)  # type: ignore[arg-type]
+
+
+CARRY = hidden_register("the carry flag", 1)
 
 
 class Derived:
@@ -94,7 +101,7 @@ class Registers(dict[Key, Array]):
         if unset is None or unset.origin.min() >= 0:
             return unset
         name = as_written(getattr(key, "name", "a register"))
-        cure = "Set it with add.cc, sub.cc or mad.cc" if name == CARRY else f"Set {name}"
+        cure = "Set it with add.cc, sub.cc or mad.cc" if key is CARRY else f"Set {name}"
         cause = Cause(op, f"{name} is read before it is set", f"{cure} on every path to this line.")
         return Unset(unset.bits, np.where(unset.origin < 0, self.wave.run.origins.of(cause), unset.origin))
 

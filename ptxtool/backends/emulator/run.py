@@ -14,7 +14,9 @@ from ptxtool.backends.emulator.hangs import NeedsMoreBlocks
 from ptxtool.backends.emulator.kernel import Kernel
 from ptxtool.backends.emulator.memory.layout import DeviceMemory, overwrite
 from ptxtool.backends.emulator.memory.transfer import StoredOrigins, is_writable
-from ptxtool.backends.emulator.probes import Profile, WatchLog
+from ptxtool.backends.emulator.pace import Pace
+from ptxtool.backends.emulator.probes import WatchLog
+from ptxtool.backends.emulator.profile import Profile
 from ptxtool.backends.emulator.races.handoffs import Handoffs
 from ptxtool.backends.emulator.races.shadow import Shadow
 from ptxtool.backends.emulator.races.stamps import AGENT_MASK, TIME_SHIFT, Timeline, time_of
@@ -46,6 +48,7 @@ class Run:
         self._warnings: dict[tuple[str, object], Diagnostic] = {}
         self._clock = 0
         self._blocks_done = 0
+        self._running = (0, Pace())  # the blocks of the wave, and how far they are
         self._started = time.monotonic()
         self._next_heartbeat = self._started + _HEARTBEAT_SECONDS
         self._last_headway = (0, time.process_time())
@@ -57,12 +60,14 @@ class Run:
                     self._launch(*launch)
         except DiagnosticError as error:
             return self._outcome({}, list(error.diagnostics))
+        if errors := self.stored.left_in_outputs():
+            return self._outcome({}, errors)
         outputs = {
             name: self._contents(name)
             for name, b in self.job.buffers.items()
             if b.role in (Role.OUT, Role.INOUT)
         }
-        return self._outcome(outputs, self.stored.left_in_outputs())
+        return self._outcome(outputs, self.watch_log.misses(self.job.watches))
 
     def _launch(self, launch: Launch, kernel: Kernel, grid: Grid) -> None:
         for name, values in launch.writes.items():
@@ -78,9 +83,11 @@ class Run:
         for first in range(0, grid.blocks, step):
             blocks = range(first, min(first + step, grid.blocks))
             wave = Wave(self, launch, kernel, grid, blocks, params, handoffs)
+            self._running = (len(blocks), wave.pace)
             try:
                 Scheduler(wave).run()
             finally:
+                self._running = (0, Pace())
                 vars(wave).clear()  # its parts point back at it, and would wait for the cycle collector
             self._blocks_done += len(blocks)
             if self.is_overdue() and blocks.stop < grid.blocks:
@@ -119,7 +126,10 @@ class Run:
         return f"after {limits.STALL_SECONDS:g} s in which no thread exited or reached new global memory"
 
     def _share_done(self) -> float:
-        by_blocks = self._blocks_done / sum(prod(launch.grid) for launch in self.job.launches)
+        blocks, pace = self._running
+        by_blocks = (self._blocks_done + blocks * pace.share) / sum(
+            prod(launch.grid) for launch in self.job.launches
+        )
         outputs = [region for region in self.device.regions if region.role is Role.OUT and region.shadow]
         written = sum(min(region.size, region.shadow.written) for region in outputs if region.shadow)
         by_bytes = written / max(1, sum(region.size for region in outputs))
@@ -131,10 +141,10 @@ class Run:
             region.contents.data[region.lead : region.lead + data.nbytes].view(data.dtype).reshape(data.shape)
         )
 
-    def _outcome(self, outputs: dict[str, Array], errors: list[Diagnostic]) -> Outcome:
+    def _outcome(self, outputs: dict[str, Array], found: list[Diagnostic]) -> Outcome:
         return Outcome(
             outputs,
-            (*errors, *self._warnings.values()),
+            (*found, *self._warnings.values()),
             self.printed.getvalue(),
             self._writer_of,
             tuple(self.watch_log.hits),

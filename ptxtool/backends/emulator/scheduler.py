@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxtool.backends.emulator.code import Block, Frame, Gathering
-from ptxtool.backends.emulator.hangs import Group, Watchdog
+from ptxtool.backends.emulator.absences import Absences
+from ptxtool.backends.emulator.code import Block, Frame, Gathering, Group
+from ptxtool.backends.emulator.hangs import Watchdog
+from ptxtool.backends.emulator.limits import CONTENDERS
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.launch import Array
 
 if TYPE_CHECKING:
     from ptxtool.backends.emulator.wave import Wave
 
+_LONGEST_TURN = 4096  # rounds
 Place = tuple[tuple[int, ...], int]  # the blocks of the calls so far and of now; the frame
 
 
@@ -23,7 +27,9 @@ class Scheduler:
         self.runnable: dict[Place, Group] = {}
         self.waiting: dict[Place, Group] = {}  # at a gate
         self.yielded: dict[Place, Group] = {}  # in a loop that may be waiting for others
-        self.watchdog = Watchdog(wave)
+        self.queued: deque[Group] = deque()  # for their turn at a contended address
+        self._retries = 0
+        self.watchdog, self.absences = Watchdog(wave), Absences(wave)
 
     def run(self) -> None:
         code = self.wave.kernel.code(self.wave.kernel.entry)
@@ -36,16 +42,16 @@ class Scheduler:
 
     def _advance(self, regs: Registers, block: Block, is_forced: bool = False) -> None:
         """Runs some threads until they wait, part, leave, or come to where others are."""
-        wave, runnable, watchdog = self.wave, self.runnable, self.watchdog
+        wave, runnable = self.wave, self.runnable
         while True:
             if block.gate is not None and not is_forced and block.gate.ready(regs) is not True:
                 self._wait(regs, block)
                 return
             is_forced = False
-            if wave.products.in_flight:
+            if wave.products.is_active:
                 wave.products.check(regs, block)
-            if block.has_effects and watchdog.awaited:
-                watchdog.note_work(regs, block)
+            if block.has_effects and self.absences.awaited:
+                self.absences.note_work(regs, block)
             for step in block.steps:
                 step(regs)
             if block.jump is not None:
@@ -54,8 +60,7 @@ class Scheduler:
             following = self._branch(regs, block) if len(block.successors) > 1 else block.successors[0]
             if following is None:
                 return
-            if following.index <= block.index and watchdog.should_yield(regs, block, following):
-                _add(self.yielded, regs, following)
+            if following.index <= block.index and self._stops_looping(regs, block, following):
                 return
             block = following
             if runnable and _place(regs, block) >= min(runnable):
@@ -80,8 +85,19 @@ class Scheduler:
 
     def scatter(self, regs: Registers, block: Block, ways: list[tuple[Array, Block]]) -> None:
         for part, following in [(regs.part(chosen) if len(ways) > 1 else regs, to) for chosen, to in ways]:
-            yields = following.index <= block.index and self.watchdog.should_yield(part, block, following)
-            _add(self.yielded if yields else self.runnable, part, following)
+            if following.index > block.index or not self._stops_looping(part, block, following):
+                self.resume(part, following)
+
+    def _stops_looping(self, regs: Registers, last: Block, start: Block) -> bool:
+        """Sets aside threads that go back to a loop's start, if others should run first."""
+        if self.wave.is_contended:
+            self.wave.is_contended = False
+            if len(turns := _in_turns(regs)) > 1:
+                self.queued.extend(Group(turn, start) for turn in turns)
+                return True
+        if yields := self.watchdog.should_yield(regs, last, start):
+            _add(self.yielded, regs, start)
+        return yields
 
     def _wait(self, regs: Registers, block: Block) -> None:
         assert block.gate is not None
@@ -93,17 +109,17 @@ class Scheduler:
                 return
         self.waiting[place] = Group(regs, block)
         if isinstance(block.gate, Gathering):
-            self.watchdog.note_gathering(regs, block, block.gate)
+            self.absences.note_gathering(regs, block, block.gate)
 
     def _wake(self) -> bool:
         """Finds something to run, trying first what keeps threads together. False once all have exited."""
-        while not self.runnable and (self.waiting or self.yielded):
+        while not self.runnable and (self.waiting or self.yielded or self.queued):
             if not (self._open_gates() or self._meet_across_lines()):
                 self._retry()
         return bool(self.runnable)
 
     def _open_gates(self) -> bool:
-        self.watchdog.check_gatherings(self.waiting.values())
+        self.absences.check(self.waiting.values())
         partly = []
         for place, (regs, block) in list(self.waiting.items()):
             assert block.gate is not None
@@ -137,6 +153,10 @@ class Scheduler:
 
     def _retry(self) -> None:
         """No gate will open by itself: loops poll again, and waits that can fail do."""
+        self._retries += 1
+        if self.queued and (not self.yielded or self.watchdog.is_idle or self._retries % _LONGEST_TURN == 0):
+            self.resume(*self.queued.popleft())
+            return
         impatient = [
             place for place, (_, block) in self.waiting.items() if block.gate and block.gate.gives_up
         ]
@@ -149,6 +169,17 @@ class Scheduler:
         if not yielded or self.watchdog.is_idle:
             for group in [self.waiting.pop(place) for place in impatient]:
                 self._advance(*group, is_forced=True)
+
+
+def _in_turns(regs: Registers) -> list[Registers]:
+    """Whole blocks, a few at a time."""
+    lanes = regs.lanes
+    firsts = np.searchsorted(lanes.block, np.unique(lanes.block[::CONTENDERS]))
+    return (
+        [regs.child(index) for index in np.split(np.arange(lanes.count), firsts[1:])]
+        if len(firsts) > 1
+        else []
+    )
 
 
 def _place(regs: Registers, block: Block) -> Place:

@@ -10,6 +10,7 @@ from ptxtool.backends.emulator.grid import Grid, Lanes, Roster
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.memory.regions import Region
 from ptxtool.backends.emulator.memory.spaces import Memory
+from ptxtool.backends.emulator.pace import Pace
 from ptxtool.backends.emulator.races.clocks import Clocks
 from ptxtool.backends.emulator.races.handoffs import Handoffs
 from ptxtool.backends.emulator.sync.barriers import Barriers
@@ -55,8 +56,10 @@ class Wave:
         self.barriers, self.mbarriers, self.clusters = Barriers(self), MBarriers(self), Clusters(self)
         self.copies, self.bulk_copies = CopyGroups(self), BulkGroups(self)
         self.products, self.register_pool = Products(self), RegisterPool(self)
+        self.pace = Pace()
         self.is_polling = False  # some thread has waited on memory
         self.should_yield = False  # and the running one has just done so
+        self.is_contended = False  # many threads have just lost a compare-and-swap
         self._polls: dict[Site, Array] = {}
         self._reach: dict[Site, tuple[int, int]] = {}
 
@@ -99,5 +102,6 @@ class Wave:
         finished = lanes.blocks[self.roster.in_block[lanes.blocks] == 0]
         self.clusters.leave(lanes, finished)
         self.bulk_copies.leave(finished)
+        self.mbarriers.leave(finished)
         if not self.shares_across_blocks:
             self.clocks.close_blocks(finished)

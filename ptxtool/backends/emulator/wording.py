@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ptxtool.core.source import Span
+from ptxtool.ir.model import Op
 from ptxtool.launch import Array
 
 _EXPANSION_NUMBER = re.compile(r"\$\d+_?")
@@ -13,6 +14,12 @@ _EXPANSION_NUMBER = re.compile(r"\$\d+_?")
 
 def name_line(span: Span, seen_from: Span) -> str:
     return f"line {span.line}" if span.path == seen_from.path else f"{Path(span.path).name}:{span.line}"
+
+
+def name_instruction(op: Op) -> str:
+    """Without its types and spaces."""
+    kept = ("reduce", "async", "bulk", "tensor", "mma_async")
+    return ".".join([op.opcode, *(word for word in op.modifiers if word in kept)])
 
 
 def as_written(register: str) -> str:

@@ -115,7 +115,9 @@ FAULTS = [
         ld.shared.u32 %v, [%slot]; // there
         mbarrier.arrive.shared.b64 _, [bars+8];
         + {wait(0, "bars+8")}
-        {BULK_LOAD} [tile], [%in], 256, [bars]; // here"""),
+        {expect(256)}
+        {BULK_LOAD} [tile], [%in], 256, [bars]; // here
+        {wait(1)}"""),
     fault("no proxy fence", "missing-proxy-fence", "with `st`", f"""
         st.shared.u32 [%slot], %t; // there
         + fence.proxy.async;
@@ -149,7 +151,42 @@ FAULTS = [
         {init()}
         - mov.u32 %r0, 24;
         + mov.u32 %r0, 32;
-        {BULK_LOAD} [tile], [%in], %r0, [bars]; // here"""),
+        {expect(32)}
+        {BULK_LOAD} [tile], [%in], %r0, [bars]; // here
+        {wait()}"""),
+    fault("a wait whose answer is ignored", "async-in-flight", "may still be writing", f"""
+        {init()}
+        {expect(256)}
+        {BULK_LOAD} [tile], [%in], 256, [bars]; // there
+        AGAIN: mbarrier.try_wait.parity.shared.b64 %p0, [bars], 0;
+        + @!%p0 bra AGAIN;
+        ld.shared.u32 %v, [%slot]; // here"""),
+    fault("a block that leaves under a load", "async-in-flight", "block 0 exits", f"""
+        {init()}
+        {expect(256)}
+        {BULK_LOAD} [tile], [%in], 256, [bars]; // here
+        + {wait()}"""),
+    fault("data laid over an mbarrier", "barrier-misuse", "overwrites the mbarrier at tile+248", f"""
+        {init(64, "tile+248")}
+        - st.shared.u32 [%slot], 0; // here
+        + st.shared.u32 [%slot+256], 0;
+        mbarrier.arrive.shared.b64 _, [tile+248]; // there"""),
+    fault("a proxy fence for the other space", "missing-proxy-fence", "tile+0", f"""
+        st.shared.u32 [%slot], %t; // there
+        - fence.proxy.async.global;
+        + fence.proxy.async.shared::cta;
+        bar.sync 0;
+        {BULK_STORE} // here
+        {COMMIT}
+        cp.async.bulk.wait_group 0;"""),
+    fault("the issuer's proxy fence before the barrier", "missing-proxy-fence", "thread 1 of", f"""
+        st.shared.u32 [%slot], %t; // there
+        - @%first fence.proxy.async;
+        bar.sync 0;
+        + @%first fence.proxy.async;
+        {BULK_STORE} // here
+        {COMMIT}
+        cp.async.bulk.wait_group 0;"""),
 ]  # fmt: skip
 
 RESULTS = [

@@ -1,6 +1,7 @@
 import pytest
 
-from ptxtool.backends.emulator import limits
+from ptxtool.backends.emulator import limits, run
+from ptxtool.backends.emulator.backend import EmulatorBackend
 from ptxtool.core.diagnostics import Status, status_of
 from tests.backends.emulator.harness import Sample, check_fault_and_cure, check_values, computes, fault
 
@@ -140,6 +141,13 @@ RESULTS = [
         sub.u64 %d1, %d1, %d0;
         setp.lt.u64 %p0, %d1, 2000000;
         @%p0 bra WAIT;"""),
+    computes("warps that meet from lines of their own", lambda t: 0, """
+        setp.eq.u32 %p0, %warp, 0;
+        @%p0 bra OTHER;
+        bar.sync 0;
+        bra JOIN;
+        OTHER: bar.sync 0;
+        JOIN: bar.sync 0;"""),
 ]  # fmt: skip
 
 FAULTS = [
@@ -214,6 +222,42 @@ FAULTS = [
         + mov.u32 %r0, %warp;
         brx.idx %r0, ways; // here
         A:"""),
+    fault("a barrier in a call that a warp skips", "divergent-barrier", "threads 32..63", """
+        setp.eq.u32 %p0, %warp, 0;
+        - @%p0 call meet;
+        + call meet;""", prelude=".func meet() { bar.sync 0; } // here"),
+    fault("a shuffle in a call that lanes skip", "warp-mask", "lanes 1..31", """
+        - @%first call (%v), swap, (%t);
+        + call (%v), swap, (%t);""",
+        prelude=".func (.reg .b32 y) swap(.reg .b32 x) { shfl.sync.bfly.b32 y, x, 1, 31, -1; } // here"),
+    fault("an unaligned barrier that threads skip", "divergent-barrier", "threads 1..63", """
+        - @%first barrier.sync 0; // here
+        + barrier.sync 0;"""),
+    fault("a warp with one barrier more", "divergent-barrier", "threads 32..63", """
+        setp.eq.u32 %p0, %warp, 0;
+        - @%p0 bar.sync 0; // here
+        bar.sync 0;
+        bar.sync 0;"""),
+    fault("each warp at a barrier of its own", "deadlock", "0..31 of block 0: waiting at barrier 0", """
+        - bar.sync %warp; // here // there
+        + bar.sync %warp, 32;"""),
+    fault("a counter that goes round", "endless-loop", "%v", """
+        AGAIN: add.u32 %v, %v, 1;
+        - rem.u32 %v, %v, 5;
+        setp.lt.u32 %p0, %v, 5;
+        @%p0 bra AGAIN; // here"""),
+    fault("a list that leads to itself", "endless-loop", "%v", """
+        AGAIN: mad.wide.u32 %d0, %v, 4, %work;
+        ld.global.u32 %v, [%d0];
+        st.global.u32 [%mine], %v;
+        - setp.ne.u32 %p0, %v, -1;
+        + setp.ne.u32 %p0, %v, 0;
+        @%p0 bra AGAIN; // here"""),
+    fault("a loop round a call", "endless-loop", "%v", """
+        AGAIN: call rest;
+        + add.u32 %v, %v, 1;
+        setp.lt.u32 %p0, %v, 3;
+        @%p0 bra AGAIN; // here""", prelude=".func rest() { ret; }"),
 ]  # fmt: skip
 
 OVERSHOOT = Sample("AGAIN: add.u32 %v, %v, 2;\nsetp.ne.u32 %p0, %v, 7;\n@%p0 bra AGAIN; // here")
@@ -289,3 +333,20 @@ def test_vprintf():
     outcome = Sample(body, block=2, prelude=prelude).run()
     assert outcome.printed == "-1| 1.50|1234567890|hi|!%\n0| 1.50|1234567890|hi|!%\n"
     assert outcome.outputs["out"].tolist() == [5, 5]
+
+
+def test_progress_follows_the_outer_loop_of_a_single_wave(monkeypatch):
+    monkeypatch.setattr(run, "_HEARTBEAT_SECONDS", 0)
+    sample = Sample("""
+        OUTER: mov.u32 %r0, 3;
+        INNER: sub.u32 %r0, %r0, 1;
+        setp.gt.u32 %p0, %r0, 0;
+        @%p0 bra INNER;
+        add.u32 %v, %v, 10;
+        setp.ge.u32 %p0, %v, 50;
+        @%p0 bra DONE;
+        bra OUTER;
+        DONE:""")
+    shares = []
+    EmulatorBackend().execute(sample.job(), shares.append)
+    assert list(dict.fromkeys(shares[2:])) == [0, 0.25, 0.5, 0.75, 1]

@@ -81,6 +81,28 @@ FAULTS = [
         ld.global.u32 %v, [%source];
         - add.u32 %v, %v, 1;
         st.global.u32 [%source], %v; // here"""),
+    fault("far below the first shared variable", "out-of-bounds", "tile-2048", """
+        - st.shared.u32 [%slot+-2048], 0; // here"""),
+    fault("a rank that the cluster lacks", "out-of-bounds", "tile+0 in the block of rank 1", """
+        - mapa.shared::cluster.u32 %slot, %slot, 1;
+        st.shared::cluster.u32 [%slot], 0; // here"""),
+    fault("a generic address cut to 32 bits", "wrong-space", "generic address of tile", """
+        cvta.shared.u64 %d0, tile;
+        + cvta.to.shared.u64 %d0, %d0;
+        cvt.u32.u64 %r0, %d0;
+        st.shared.u32 [%r0], 0; // here"""),
+    fault("a shared address converted to shared", "wrong-space", "needless `cvta.to`", """
+        mov.u64 %d0, tile;
+        - cvta.to.shared.u64 %d0, %d0;
+        cvt.u32.u64 %r0, %d0;
+        st.shared.u32 [%r0], 0; // here"""),
+    fault("an atomic on local memory", "wrong-space", "`atom` cannot reach", """
+        .local .u32 count;
+        - cvta.local.u64 %work, count;
+        atom.add.u32 %v, [%work], 1; // here"""),
+    fault("ldmatrix from global memory", "wrong-space", "`ldmatrix` cannot reach", """
+        + cvta.shared.u64 %in, tile;
+        ldmatrix.sync.aligned.m8n8.x1.b16 {%r0}, [%in]; // here"""),
 ]  # fmt: skip
 
 RESULTS = [

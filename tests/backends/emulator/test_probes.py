@@ -86,3 +86,17 @@ def test_progress_rises_to_one(monkeypatch):
 )
 def test_targets(target, arch):
     assert str(EmulatorBackend().arch_for(Arch.parse(target))) == arch
+
+
+def test_a_watch_that_no_thread_reaches_says_so():
+    sample = Sample("@%first bra END;\nmov.u32 %v, 1; // here")
+    line = sample.line_of("here")
+    (found,) = sample.run(watches=(Watch(None, line, (), (0, 99)),)).diagnostics
+    assert found.message == f"--watch: line {line} is never executed by thread 0, 99 of block 0"
+
+
+def test_plain_bits_are_shown_as_the_line_uses_them():
+    sample = Sample("cvt.rn.f32.u32 %r0, %t; add.u64 %d0, %in, 8; // here")
+    watch = Watch(None, sample.line_of("here"), ("%r0", "%t", "%g", "%d0"), (3,))
+    (hit,) = sample.run(watches=(watch,)).watch_hits
+    assert [value.split()[0] for value in hit.values.values()] == ["3.0", "3", "3", "in+8"]

@@ -1,6 +1,6 @@
 import pytest
 
-from ptxtool.backends.emulator import kernel
+from ptxtool.backends.emulator import kernel, scheduler
 from tests.backends.emulator.harness import Sample, check_fault_and_cure, check_values, computes, fault
 
 LAST_BLOCK = """
@@ -83,7 +83,7 @@ FAULTS = [
         ld.shared.v4.u32 {%v, %r1, %r2, %r3}, [tile]; // there
         + bar.sync 0;
         @%first st.shared.u8 [tile+13], 2; // here"""),
-    fault("different values at once", "shared-race", "in the same instruction", """
+    fault("different values at once", "shared-race", "at this same line", """
         - st.shared.u32 [tile], %t; // here
         + st.shared.u32 [tile], 3;
         ld.shared.u32 %v, [tile];"""),
@@ -150,6 +150,29 @@ FAULTS = [
         st.global.u32 [%work+4], %v; // there
         + membar.gl;
         atom.global.exch.b32 %r0, [%work], 0;""", block=8, grid=3),
+    fault("a total read by the last to add to it", "shared-race", "updated at line", """
+        @%first st.shared.u32 [tile], 0;
+        bar.sync 0;
+        red.shared.add.u32 [tile], 1; // there
+        + bar.sync 0;
+        setp.eq.u32 %p0, %t, 63;
+        @%p0 ld.shared.u32 %v, [tile]; // here"""),
+    fault("a total read by the last block", "global-race", "of block 0 updated", """
+        atom.global.add.u32 %r0, [%work], 1; // there
+        bar.sync 0;
+        setp.eq.u32 %p0, %b, 3;
+        - @%p0 ld.global.u32 %v, [%work]; // here
+        + @%p0 ld.volatile.global.u32 %v, [%work];""", grid=4),
+    fault("a total cleared by the last to add to it", "global-race", "updated at line", """
+        red.global.add.u32 [%work], 1; // there
+        + bar.sync 0;
+        setp.eq.u32 %p0, %t, 63;
+        @%p0 st.global.u32 [%work], 0; // here"""),
+    fault("the read-only cache after a write", "global-race", "with `.nc`", """
+        @%first st.global.u32 [%work], 1; // there
+        bar.sync 0;
+        - ld.global.nc.u32 %v, [%work]; // here
+        + ld.global.u32 %v, [%work];"""),
 ]  # fmt: skip
 
 SOUND = [
@@ -243,3 +266,41 @@ def test_polling_beside_a_long_computation_is_no_deadlock():
 
 def test_blocks_that_wait_for_later_ones_all_become_resident(small_waves):
     check_values(Sample(GRID_BARRIER, grid=20), lambda t: 1279 - t)
+
+
+def test_a_counter_may_be_cleared_by_the_thread_that_saw_it_complete():
+    body = """
+        red.global.add.u32 [%work], 1;
+        @!%first bra DONE;
+        POLL: ld.relaxed.gpu.u32 %r0, [%work];
+        setp.lt.u32 %p0, %r0, 64;
+        @%p0 bra POLL;
+        st.global.u32 [%work], 0;
+        DONE:"""
+    assert Sample(body).values("work")[0] == 0
+
+
+LOCKED_COUNT = """
+    AGAIN: atom.acquire.gpu.global.cas.b32 %r0, [%work], 0, 1;
+    setp.ne.u32 %p0, %r0, 0;
+    @%p0 bra AGAIN;
+    ld.global.u32 %v, [%work+4];
+    add.u32 %r1, %v, 1;
+    st.global.u32 [%work+4], %r1;
+    setp.ne.u32 %p0, %v, 200;
+    - @!%p0 st.relaxed.gpu.global.u32 [%work], 0;
+    + @!%p0 st.release.gpu.global.u32 [%work], 0;
+    @%p0 st.release.gpu.global.u32 [%work], 0;
+    bar.sync 0;"""
+
+
+def test_contenders_for_a_lock_take_turns(monkeypatch):
+    turns, split = [], scheduler._in_turns
+    monkeypatch.setattr(scheduler, "_in_turns", lambda regs: turns.append(split(regs)) or turns[-1])
+    assert sorted(Sample(LOCKED_COUNT, grid=5).values()) == list(range(320))
+    assert [each.lanes.count for each in turns[0]] == [127, 128, 64]
+
+
+def test_one_weak_unlock_among_hundreds_is_a_race():
+    (found,) = Sample(LOCKED_COUNT, grid=5).run(faulty=True).diagnostics
+    assert found.code == "global-race"

@@ -80,6 +80,25 @@ FAULTS = [
         + setp.lt.u32 %p1, %t, 16;
         + selp.b32 %r0, %r0, 0, %p1;
         add.u32 %v, %t, %r0;"""),
+    fault("two unset values do not cancel", "unset-value", "%r0", """
+        - xor.b32 %v, %r0, %r1; // here
+        + xor.b32 %v, %r0, %r0;"""),
+    fault("a factor that is zero in only some lanes", "unset-value", "thread 1 of", """
+        - mul.lo.u32 %v, %r0, %t; // here
+        + mul.lo.u32 %v, %r0, %v;"""),
+    fault("a comparison that a predicate does not settle", "unset-value", "%r0", """
+        setp.gt.u32 %p0, %t, 64;
+        - setp.eq.or.u32 %p1, %r0, 3, %p0; // here
+        + setp.eq.and.u32 %p1, %r0, 3, %p0;
+        @%p1 bra END;"""),
+    fault("a return that skips its result", "unset-value", "answer is passed on", """
+        { .param .b32 got; call (got), ninth, (%t); ld.param.b32 %v, [got]; }""", prelude="""
+        .func (.param .b32 answer) ninth(.reg .b32 x) {
+            .reg .pred p;
+            setp.eq.u32 p, x, 9;
+            - @p ret; // here
+            st.param.b32 [answer], x;
+        }"""),
 ]  # fmt: skip
 
 HARMLESS = [
@@ -110,6 +129,17 @@ HARMLESS = [
         mov.f32 %f0, 0.0;
         mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%f4,%f5,%f6,%f7}, {%v,%r0}, {%v}, {%f0,%f0,%f0,%f0};
         mov.b32 %v, %f5;"""),
+    computes("masked by lop3", lambda t: t, "lop3.b32 %v, %r0, 0, %t, 0xEA;"),
+    computes("half of an argument", lambda t: 7, """
+        mov.b32 %r0, {7, %h0};
+        call (%v), low, (%r0);""", prelude=".func (.reg .b32 y) low(.reg .b32 x) { and.b32 y, x, 0xffff; }"),
+    computes("offered to a shuffle on another line", lambda t: t & ~31, """
+        setp.lt.u32 %p0, %lane, 16;
+        @%p0 bra LOW;
+        shfl.sync.idx.b32 %v, %r0, 0, 31, -1;
+        bra DONE;
+        LOW: shfl.sync.idx.b32 %v, %t, 0, 31, -1;
+        DONE:"""),
 ]  # fmt: skip
 
 

@@ -103,6 +103,17 @@ FAULTS = [
         bra DONE;
         LEAN: setmaxnreg.dec.sync.aligned.u32 24;
         DONE:""", block=256, directives=".maxnreg 64"),
+    fault("no wgmma.fence at all", "missing-wgmma-fence", "has executed no", f"""
+        {READY.replace("wgmma.fence", "+ wgmma.fence")}
+        {product()} // here""", block=128),
+    fault("an accumulator scaled after the fence", "missing-wgmma-fence", "wrote %f2", f"""
+        {READY}
+        {product()}
+        {COMMIT}
+        {WAIT} 0;
+        mul.f32 %f2, %f2, 0.5; // there
+        + wgmma.fence.sync.aligned;
+        {product(keep=1)} // here""", block=128),
 ]  # fmt: skip
 
 RESULTS = [

@@ -8,10 +8,11 @@ import numpy as np
 
 from ptxtool.backends.emulator.code import Action
 from ptxtool.backends.emulator.instructions.loads import interleaved, signature, site_of, units_of
+from ptxtool.backends.emulator.limits import CONTENDERS
 from ptxtool.backends.emulator.memory import transfer
 from ptxtool.backends.emulator.memory.access import Access
 from ptxtool.backends.emulator.memory.regions import UNITS
-from ptxtool.backends.emulator.operands import Operands, unpack, write_rows
+from ptxtool.backends.emulator.operands import Operands, unpack, write_parts
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.backends.emulator.semantics import Update, apply_in_order, storage, update
 from ptxtool.backends.emulator.unset import Unset, combined, wholly
@@ -66,39 +67,37 @@ def atomic(operands: Operands) -> Action:
     updates = updates_for(operands.modifiers)
     change = updates["global"]
     dtype, is_swap = storage(change.type), operands.has("cas")
-    site, address = (
-        site_of(operands, dtype.itemsize * change.vector, "updates"),
-        operands.address(operands[returns]),
-    )
+    seeing = site_of(operands, dtype.itemsize * change.vector, "updates")
+    blind, address = replace(seeing, is_blind=True), operands.address(operands[returns])
     sources = [units_of(operands, operands[returns + 1 + n], change.type) for n in range(change.operands)]
     writers = operands.results(operands[0], change.type) if returns else []
 
     def step(regs: Registers) -> None:
         wave, values, found = regs.wave, [source(regs) for source in sources], []
+        site = seeing if operands.is_used else blind
         accesses = wave.memory.resolve(site, regs, address)
         for access in accesses:
             mine = [picked(access, value) for value in values]
             found.append(apply_update(regs, access, updates, mine))
             seen = found[-1][0]
             wrote = seen == mine[0][0] if is_swap else True
+            if is_swap and access.lanes.count > 2 * CONTENDERS:
+                wave.is_contended = 16 * int(np.count_nonzero(wrote)) < access.lanes.count
             stale = wave.poll(site, access.lanes, signature(access, seen)) if returns else np.ones(1, bool)
             wave.handoffs.note(
                 access, wrote, read=returns and (np.asarray(~stale | wrote) if is_swap else True)
             )
         if returns:
             units, unset = transfer.merged(accesses, found)
-            write_rows(
-                regs, writers, unpack(units, dtype), unset and Unset(unpack(unset.bits, dtype), unset.origin)
-            )
+            write_parts(regs, writers, dtype, units, unset)
 
     return Action(step)
 
 
 def fence(operands: Operands) -> Action:
     if operands.has("proxy"):
-        return Action(
-            _fence_async_proxy if any(each.startswith("async") for each in operands.modifiers) else None
-        )
+        covers_shared = operands.has("async", "async::generic") and not operands.has("global")
+        return Action((lambda regs: regs.wave.clocks.fence_proxy(regs.lanes)) if covers_shared else None)
     if operands.has("mbarrier_init"):
         return Action()
     is_wide, acquires, releases = (
@@ -107,7 +106,3 @@ def fence(operands: Operands) -> Action:
         not operands.has("acquire"),
     )
     return Action(lambda regs: regs.wave.handoffs.fence(regs.lanes, is_wide, acquires, releases))
-
-
-def _fence_async_proxy(regs: Registers) -> None:
-    regs.wave.clocks.proxy_fence[regs.lanes.ids] = regs.wave.run.timeline.now

@@ -28,7 +28,7 @@ class _Released(Gate):
 
 
 class _BlockReleased(_Released, Gathering):
-    """An aligned barrier without a count, which every thread of the block must come to unless it exits."""
+    """A barrier without a count, which every thread of the block must come to unless it exits."""
 
     is_one_line = False
 
@@ -45,13 +45,7 @@ class _BlockReleased(_Released, Gathering):
         return np.asarray(exited[(rounds[exited] < awaited) & np.isin(exited // lanes.stride, lanes.blocks)])
 
     def fault(self, regs: Registers, missing: Array, instead: str) -> Diagnostic:
-        message = (
-            f"the whole block must come to this barrier, but {regs.wave.name_threads(missing)} {instead}"
-        )
-        cure = (
-            "Move it out of the branch, or give it the count of the threads that come: `bar.sync 1, COUNT`."
-        )
-        return Diagnostic("divergent-barrier", message, self.op.span, cure)
+        return regs.wave.barriers.divergence(self.op, missing, instead)
 
 
 class _ClusterArrived(Gate):
@@ -59,7 +53,8 @@ class _ClusterArrived(Gate):
         return all_or_which(regs.wave.clusters.ready(regs.lanes))
 
     def awaits(self, regs: Registers) -> str:
-        return "for every thread of the cluster to execute `barrier.cluster.arrive`"
+        late = regs.wave.name_threads(regs.wave.clusters.awaited_by(int(regs.lanes.ids[0])))
+        return f"for {late} to execute `barrier.cluster.arrive`"
 
 
 def barrier(operands: Operands) -> list[Action]:
@@ -79,7 +74,7 @@ def barrier(operands: Operands) -> list[Action]:
         )
 
     aligned = WholeWarp(op) if op.opcode == "bar" or operands.has("aligned") else None
-    released = _BlockReleased(op) if aligned and not count else _Released(op)
+    released = _BlockReleased(op) if not count else _Released(op)
     stages = [Action(arrive, aligned), Action(gate=released)][: 1 + waits]
     if reduces:
         write = operands.result(operands[0], operands.type)

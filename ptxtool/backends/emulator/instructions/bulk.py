@@ -183,6 +183,7 @@ class _Copy:
                 if barrier is None:
                     wave.bulk_copies.open_group(thread).writes.append(access)
             if barrier is not None:
+                barrier.last_copy = self.op
                 barrier.count_later(finish)
                 barrier.count_later(partial(barrier.expect, self.op, thread, -width * len(addresses)))
 

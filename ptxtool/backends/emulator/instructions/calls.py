@@ -10,11 +10,12 @@ import numpy as np
 from ptxtool.backends.emulator.code import Action, Block, Frame
 from ptxtool.backends.emulator.instructions.system_calls import SYSTEM_CALLS
 from ptxtool.backends.emulator.limits import MAX_CALL_DEPTH
-from ptxtool.backends.emulator.memory.regions import SET, Region
+from ptxtool.backends.emulator.memory.regions import NEVER_WRITTEN, SET, Region
+from ptxtool.backends.emulator.memory.transfer import as_bytes
 from ptxtool.backends.emulator.operands import Operands, items_of, pack
 from ptxtool.backends.emulator.registers import Registers, dtype_of
 from ptxtool.backends.emulator.semantics import Unsupported
-from ptxtool.backends.emulator.unset import Unset
+from ptxtool.backends.emulator.unset import Cause, Unset
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, cannot
 from ptxtool.ir.model import Immediate, Op, Operand, Register, Routine, Symbol, Targets, Vector
 from ptxtool.launch import Array
@@ -86,13 +87,14 @@ def _get(regs: Registers, place: Operand, size: int, op: Op) -> Passed:
     kind = f"b{8 * size}"
     if isinstance(place, Immediate) and isinstance(place.value, float):
         kind = f"f{8 * size}"
-    key = place if isinstance(place, Register) else Operands(op, None).source(place, kind)  # type: ignore[arg-type]
+    key = place if isinstance(place, Register) else Operands(op).source(place, kind)
     value, unset = regs.read(key, op)
     data = np.ascontiguousarray(lanes.full(value)).view(np.uint8).reshape(lanes.count, -1)
     states = np.full(data.shape, SET, np.uint8)
     if unset is not None:
         spoilt = lanes.full(unset.lanes)
         states[spoilt] = wave.run.stored.states_for(lanes.full(unset.origin)[spoilt])[:, None]
+        states[as_bytes(np.ascontiguousarray(lanes.full(unset.bits))) == 0] = SET
     return data, states
 
 
@@ -106,10 +108,21 @@ def _put(regs: Registers, place: Operand, passed: Passed) -> None:
         _rows(region.state.data, region)[regs.lanes.ids, :size] = states[:, :size]
     elif isinstance(place, Register):
         dtype, size = dtype_of(place), min(data.shape[1], dtype_of(place).itemsize)
-        value = pack(*data.T[:size], *np.zeros((dtype.itemsize - size, 1), np.uint8)).view(dtype)
+        padding = np.zeros((dtype.itemsize - size, 1), np.uint8)
+        missing = (states != SET) * np.uint8(1 if place.bits == 1 else 0xFF)
+        value, bits = (pack(*each.T[:size], *padding).view(dtype) for each in (data, missing))
         worst = states[:, :size].min(axis=1)
-        bits = np.where(worst != SET, ~np.zeros(1, dtype), np.zeros(1, dtype))
         regs.assign(place, value, Unset(bits, regs.wave.run.stored.origins[worst]).or_none())
+
+
+def _blamed(regs: Registers, passed: Passed, place: Operand, op: Op) -> Passed:
+    """The call or return that passes on a `.param` is where its unwritten bytes come from."""
+    data, states = passed
+    if not isinstance(place, Symbol) or states.all():
+        return passed
+    run, cure = regs.wave.run, f"Set {place.name} with `st.param` on every path to this line."
+    origin = run.origins.of(Cause(op, f"{place.name} is passed on before it is set", cure))
+    return data, np.where(states == NEVER_WRITTEN, run.stored.states_for(origin), states)
 
 
 def _size(place: Symbol | Register) -> int:
@@ -183,17 +196,23 @@ def _enter(
         back = caller if whole else caller.child(index)
         wave.memory.allocated[regs.lanes.ids] = allocated[index]
         for inner, outer in zip(callee.returns, results, strict=True):
-            _put(back, outer, _get(regs, inner, _size(inner), block.op or op))
+            _put(
+                back,
+                outer,
+                _blamed(regs, _get(regs, inner, _size(inner), block.op or op), inner, block.op or op),
+            )
         scheduler.resume(back, site.successors[-1])
 
-    frame = Frame(wave.kernel.code(callee), (*caller.frame.path, site.index), on_return)
+    frame = Frame(
+        wave.kernel.code(callee), (*caller.frame.path, site.index), on_return, (*caller.frame.sites, site)
+    )
     regs = Registers(wave, frame, everyone)
     for symbol in (*callee.symbols, *callee.returns):
         region = wave.memory.stack.get((symbol, frame.depth)) if isinstance(symbol, Symbol) else None
         if region is not None and region.state is not None:
             _rows(region.state.data, region)[everyone.ids] = 0  # an earlier call's values are gone
     for outer, inner in zip(arguments, callee.params, strict=True):
-        _put(regs, inner, _get(caller, outer, _size(inner), op))
+        _put(regs, inner, _blamed(caller, _get(caller, outer, _size(inner), op), outer, op))
     scheduler.resume(regs, frame.code.blocks[0])
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from ptxtool.backends.emulator.code import Gathering, Step
 from ptxtool.backends.emulator.grid import WARP, WARPGROUP, Lanes
 from ptxtool.backends.emulator.memory.transfer import Loaded
-from ptxtool.backends.emulator.operands import Writer
-from ptxtool.backends.emulator.registers import Key, Registers
+from ptxtool.backends.emulator.operands import Writer, read_rows
+from ptxtool.backends.emulator.registers import Key, Registers, hidden_register
+from ptxtool.backends.emulator.unset import Unset
 from ptxtool.backends.emulator.wording import name_ranges
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.ir.model import Op, Register
@@ -160,11 +161,14 @@ class Members(WholeWarp):
         return took_part
 
     def _pooled(self, joint: Registers, order: Array, parts: list[tuple[Registers, Key]]) -> Register:
-        values = [
-            regs.lanes.full(regs.require(key, self.op, "is passed to other lanes")) for regs, key in parts
+        rows = [read_rows(regs, [key], self.op) for regs, key in parts]
+        register = hidden_register("an operand", 32)
+        values = np.concatenate([table[0] for table, _ in rows])
+        unsets = [
+            unset or Unset(np.zeros_like(table), np.zeros(table.size, np.int64)) for table, unset in rows
         ]
-        register = Register("an operand", "b32", 32, -1, None)  # type: ignore[arg-type]
-        joint[register] = np.concatenate(values)[order]
+        bits, origin = (np.concatenate(each, axis=None)[order] for each in zip(*unsets, strict=True))
+        joint.assign(register, values[order], Unset(bits, origin).or_none())
         return register
 
 

@@ -10,7 +10,7 @@ from ptxtool.backends.emulator.code import Action
 from ptxtool.backends.emulator.memory import transfer
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.memory.regions import UNITS
-from ptxtool.backends.emulator.operands import Constant, Operands, items_of, read_rows, unpack, write_rows
+from ptxtool.backends.emulator.operands import Constant, Operands, items_of, read_rows, write_parts
 from ptxtool.backends.emulator.registers import Key, Registers
 from ptxtool.backends.emulator.semantics import Unsupported, storage
 from ptxtool.backends.emulator.unset import Unset
@@ -19,6 +19,10 @@ from ptxtool.launch import Array
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _STRONG = ("volatile", "relaxed", "acquire", "release", "acq_rel", "mmio")
+_REACH = {
+    **dict.fromkeys(("atom", "red", "wmma"), ("global", "shared")),
+    **dict.fromkeys(("ldmatrix", "stmatrix", "mbarrier"), ("shared",)),
+}
 Source = Callable[[Registers], transfer.Loaded]
 
 
@@ -38,6 +42,7 @@ def site_of(operands: Operands, width: int, verb: str) -> Site:
         acquires=operands.has("acquire", "acq_rel"),
         releases=operands.has("release", "acq_rel"),
         in_cluster=space is None or operands.has("shared::cluster"),
+        reaches=_REACH.get(operands.op.opcode) if space is None else None,
     )
 
 
@@ -64,9 +69,7 @@ def load(operands: Operands) -> Action:
         if len(writers) == 1:
             writers[0](regs, units.view(dtype), unset and Unset(unset.bits.view(dtype), unset.origin))
         else:
-            write_rows(
-                regs, writers, unpack(units, dtype), unset and Unset(unpack(unset.bits, dtype), unset.origin)
-            )
+            write_parts(regs, writers, dtype, units, unset)
         for access in accesses if site.is_strong else ():
             wave.poll(site, access.lanes, signature(access, access.pick(units)))
             wave.handoffs.note(access, wrote=False, read=True)

@@ -15,7 +15,6 @@ from ptxtool.backends.emulator.memory.access import Access
 from ptxtool.backends.emulator.operands import Operands
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.backends.emulator.sync.mbarriers import MBarrier
-from ptxtool.core.diagnostics import Diagnostic, DiagnosticError
 from ptxtool.ir.model import Immediate, Memory, Operand
 from ptxtool.launch import Array
 
@@ -24,22 +23,13 @@ _PENDING_SHIFT = 32  # a state is the phase, with the pending count above it
 
 class BarrierOperand:
     def __init__(self, operands: Operands, operand: Operand) -> None:
-        self.site = replace(site_of(operands, 8, "updates"), is_strong=False)
+        self.site = replace(site_of(operands, 8, "updates"), is_strong=False, reaches=("shared",))
         if operands.op.opcode != "mbarrier" and operands.has("bulk"):
             self.site = replace(self.site, space="shared", in_cluster=True)
         self.address = operands.address(operand)
 
     def accesses(self, regs: Registers) -> list[Access]:
-        accesses = regs.wave.memory.resolve(self.site, regs, self.address)
-        for access in accesses:
-            if access.region.space != "shared":
-                message = (
-                    f"{regs.wave.name_thread(access.lanes.ids[0])} uses {access.region.name} as an mbarrier"
-                )
-                raise DiagnosticError(
-                    Diagnostic("wrong-space", message, self.site.op.span, "Keep it in .shared memory.")
-                )
-        return accesses
+        return regs.wave.memory.resolve(self.site, regs, self.address)
 
     def barriers(self, regs: Registers) -> list[tuple[MBarrier, Array | slice, Lanes]]:
         return regs.wave.mbarriers.at(self.accesses(regs))
@@ -139,7 +129,7 @@ def wait(operands: Operands) -> Action:
 
     def step(regs: Registers) -> None:
         passed, users = regs.memos.pop(gate, None) or gate.test(regs)
-        for barrier, lanes in users:
+        for barrier, lanes in users if operands.is_used else ():  # either wait may fail, and return at once
             regs.wave.clocks.acquire(lanes, barrier.known)
         write(regs, passed, None)
 

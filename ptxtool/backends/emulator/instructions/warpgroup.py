@@ -28,17 +28,20 @@ _CHUNK = 16
 _WARPS = np.arange(0, WARPGROUP, WARP)
 
 
-def _by_warpgroups(op: Op, work: Callable[[Registers], None] | None) -> Action:
+def _by_warpgroups(op: Op, work: Callable[[Registers], None]) -> Action:
     def step(regs: Registers) -> None:
         require_whole(regs, op, WARPGROUP)
-        if work is not None:
-            work(regs)
+        work(regs)
 
     return Action(step, WholeWarpgroup(op), ends_block=True)
 
 
 def fence(operands: Operands) -> Action:
-    return _by_warpgroups(operands.op, None)
+    def work(regs: Registers) -> None:
+        for warpgroup in regs.lanes.warpgroups:
+            regs.wave.products.fence(warpgroup)
+
+    return _by_warpgroups(operands.op, work)
 
 
 def commit(operands: Operands) -> Action:
@@ -76,12 +79,14 @@ class _Multiply:
         self.results: dict[Register, Op] = dict.fromkeys(operands.writes, self.op)
         if not len(self.d) == len(self.results) == self.product.registers:
             raise Unsupported("an accumulator of this size")
+        self.registers = {*self.results, *self.inputs}
         self.site = Site(self.op, "shared", _CHUNK, is_async=True, is_bulk=True)
 
     def __call__(self, regs: Registers) -> None:
         op, product, products = self.op, self.product, regs.wave.products
         for warpgroup in regs.lanes.warpgroups:
             products.check_op(warpgroup, op, self.others, [])
+            products.check_fence(warpgroup, op, self.registers, regs.frame.code)
             group = products.open_group(warpgroup)
             group.results.update(self.results)
             group.inputs.update(self.inputs)

@@ -28,6 +28,8 @@ class Site:
     in_cluster: bool = True  # a shared address may be another block's
     is_async: bool = False
     is_bulk: bool = False  # works through the async proxy
+    is_blind: bool = False  # an atomic whose result is not used, so that its thread learns nothing
+    reaches: tuple[str, ...] | None = None  # the spaces that a generic address may be in; None for all
 
 
 class Pointers:

@@ -18,7 +18,7 @@ from ptxtool.launch import Array, Role
 if TYPE_CHECKING:
     from ptxtool.backends.emulator.races.shadow import Shadow
 
-GENERIC = 0x6000_0000_0000
+GENERIC = 0x6000_9000_0000  # its low half is in no window, so a generic address cut to 32 bits is caught
 RANK_SHIFT = 24  # a shared address holds its block's rank in the cluster from this bit up
 WINDOWS = {
     "shared": range(0x1000_0000),
@@ -64,9 +64,7 @@ class Region:
     is_borrowed: bool = False  # `contents` is the caller's, to be copied before any change
     is_poisoned: bool = False  # `state` is yet to be made, as an output that is only written needs none
     declaration: Span | None = None
-    lead: int = field(
-        init=False
-    )  # bytes stored before the first, so that aligned addresses index whole units
+    lead: int = field(init=False)  # bytes stored before the first, so that aligned addresses index units
 
     def __post_init__(self) -> None:
         self.lead = self.base % WIDEST
@@ -82,8 +80,10 @@ class Region:
         if self.state is None and not self.is_poisoned:
             self.state = Bytes(np.full(len(self.contents.data), SET, np.uint8))
         elif self.state is None:
-            unwritten = np.zeros(len(self.contents.data), np.uint8)
-            self.state = Bytes(self.shadow.written_bytes() if self.shadow else unwritten)
+            cells = self.shadow and self.shadow.cells
+            self.state = Bytes(
+                cells.written_bytes() if cells else np.zeros(len(self.contents.data), np.uint8)
+            )
         return self.state
 
     def own(self) -> None:

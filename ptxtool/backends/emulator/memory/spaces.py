@@ -138,9 +138,8 @@ class Memory:
             if region is None or stray.any():
                 lane = chosen[stray.argmax()]
                 address = int(generic[lane]) - (0 if site.space in (None, "global") else GENERIC)
-                raise DiagnosticError(
-                    faults.stray_address(site, self.regions, self._who(lanes, lane), address)
-                )
+                who, ranks = self._who(lanes, lane), self.wave.grid.cluster_size
+                raise DiagnosticError(faults.stray_address(site, self.regions, who, address, ranks))
             part = Pointers(offsets, lanes.take(chosen))
             self.check_alignment(site, region, part.lanes, offsets, site.width)
             part.positions(region, blocks[chosen])
@@ -179,5 +178,7 @@ class Memory:
 
 
 def _admits(site: Site, region: Region) -> bool:
+    if site.reaches is not None and region.space not in site.reaches:
+        return False
     # A function's params live on its stack.
     return site.space in (None, region.space) or (site.space, region.space) == ("param", "local")

@@ -24,6 +24,10 @@ class Clocks:
         self.warp_floor = np.full(size // WARP, timeline.launch_start)
         self.lane_floor: Array | None = None  # [thread, lane], once part of a warp has synchronised
         self.proxy_fence = np.zeros(size, np.int64)  # when each thread last fenced the async proxy
+        self.proxy_floor = np.zeros(
+            (2, size), np.int64
+        )  # and by then last heard from its warp, and any other
+        self._last_acquire = np.zeros(size, np.int64)
         self.rows = np.zeros((16, grid.cluster_size << AGENT_BITS), np.int32)  # row 0 knows nothing
         self.row_of = np.zeros(size, np.intp)
         self._free_rows: list[int] = list(range(1, 16))
@@ -80,6 +84,14 @@ class Clocks:
         by_rows: Array = self.rows[self.row_of[ids], column : column + count].max(axis=1) >= time
         return known | by_rows
 
+    def fence_proxy(self, lanes: Lanes) -> None:
+        ids = lanes.ids
+        others = np.maximum(self.block_floor[lanes.block], self._last_acquire[ids])
+        own = np.maximum(others, self.warp_floor[ids >> 5])
+        if self.lane_floor is not None:
+            own = np.maximum(own, self.lane_floor[ids].max(axis=1))
+        self.proxy_fence[ids], self.proxy_floor[:, ids] = self.timeline.now, (own, others)
+
     def sync_blocks(self, lanes: Lanes) -> None:
         """All the live threads of some blocks meet."""
         self.close_blocks(lanes.blocks)
@@ -132,6 +144,7 @@ class Clocks:
 
     def acquire(self, lanes: Lanes, known: Array) -> None:
         self._has_rows = True
+        self._last_acquire[lanes.ids] = self.timeline.now
         old = self.row_of[lanes.ids]
         distinct = set(old.tolist())
         for row in distinct:

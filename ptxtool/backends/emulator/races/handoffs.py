@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # The columns of both logs. A release then has a snapshot of what its thread knew, and an acquire the time
 # from which it counts.
 PLACE, ORDER, AGENT, WIDE, TIME, WARP_TIME, BLOCK_TIME, ROW = range(8)
+_RECENT = 16
 _THREAD, _WARP, _BLOCK = range(3)  # whose past a key of `_Known` stands for
 
 
@@ -176,25 +177,31 @@ class Handoffs:
         open_ = np.arange(len(ids))
         if not self.acquires.size:
             return open_
-        for level in (_BLOCK, _WARP, _THREAD):  # a whole block has usually learnt it together
+        if self.releases.size > 2 * _RECENT:  # a lock's last holder is among the newest
+            open_ = self._unordered(ids, stamps, open_, _RECENT)
+        return self._unordered(ids, stamps, open_, self.releases.size) if len(open_) else open_
+
+    def _unordered(self, ids: Array, stamps: Array, open_: Array, depth: int) -> Array:
+        """By way of the newest `depth` releases. After one thread's race, the rest are left open."""
+        is_lone = depth == _RECENT and ids.min() == ids.max()
+        for level in (_THREAD,) if is_lone else (_BLOCK, _WARP, _THREAD):  # a block often learns it together
             owners = self.clocks.agents[ids[open_]] >> (0, 5, AGENT_BITS)[level]
             order = np.argsort(owners, kind="stable")
             left = []
             for part in np.split(open_[order], np.flatnonzero(np.diff(owners[order])) + 1):
-                left.append(part[~self._search(level, int(ids[part[0]]), stamps[part])])
+                left.append(part[~self._search(level, int(ids[part[0]]), stamps[part], depth)])
                 if level == _THREAD and len(left[-1]):
-                    return np.concatenate(
-                        [left[-1], open_[order][owners[order] > self.clocks.agents[ids[part[0]]]]]
-                    )
+                    later = owners[order] > self.clocks.agents[ids[part[0]]]
+                    return np.concatenate([left[-1], open_[order][later]])
             open_ = np.concatenate(left)
             if not len(open_):
                 break
         return open_
 
-    def _search(self, level: int, thread: int, stamps: Array) -> Array:
+    def _search(self, level: int, thread: int, stamps: Array, depth: int) -> Array:
         known = self._known_to(level, thread)
         agents, times = stamps & AGENT_MASK, np.where(stamps >= IN_FLIGHT, FOREVER, time_of(stamps))
-        while not (covered := known.covers(agents, times)).all() and self._go_back(known):
+        while not (covered := known.covers(agents, times)).all() and self._go_back(known, depth):
             pass
         return covered
 
@@ -218,16 +225,19 @@ class Handoffs:
         keys = [_keys(agents, level) for level in (_THREAD, _WARP, _BLOCK)]
         known.learn([*keys, *(row[0] for row in rows)], [*snapshots[:3], *(row[1] for row in rows)])
 
-    def _go_back(self, known: _Known) -> bool:
+    def _go_back(self, known: _Known, depth: int) -> bool:
         """Learns from the releases that known acquires saw. False if there are no more."""
-        acquires, releases = self.acquires.table, self.releases.table
+        releases, oldest = self.releases.table, self.releases.size - depth
+        acquires = self.acquires.table
+        acquires = acquires[:, np.searchsorted(acquires[ORDER], releases[ORDER, oldest]) if oldest else 0 :]
         acquires = acquires[:, known.may_cover(acquires[AGENT])]
         seen = acquires[:, known.covers(acquires[AGENT], acquires[TIME])]
         if not seen.shape[1]:
             return False
-        candidates = (releases[PLACE] >= seen[PLACE].min()) & (releases[PLACE] <= seen[PLACE].max())
-        candidates[known.followed] = False
-        numbers = np.flatnonzero(candidates)
+        places = releases[PLACE, oldest:]
+        candidates = (places >= seen[PLACE].min()) & (places <= seen[PLACE].max())
+        candidates[known.followed[known.followed >= oldest] - oldest] = False
+        numbers = np.flatnonzero(candidates) + oldest
         near, wide = releases[:, numbers], seen[:, seen[WIDE] > 0]
         reach = _Latest(wide[PLACE], wide[ORDER]).at(near[PLACE]) * near[WIDE]
         in_block = _Latest(_in_block(seen), seen[ORDER]).at(_in_block(near))

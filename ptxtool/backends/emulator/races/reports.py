@@ -7,25 +7,21 @@ from typing import TYPE_CHECKING
 from ptxtool.backends.emulator.grid import AGENT_BITS, WARP
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.races.leases import Lease
-from ptxtool.backends.emulator.races.stamps import AGENT_MASK, BY_ENGINE, FOREVER
-from ptxtool.backends.emulator.wording import name_line
-from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
+from ptxtool.backends.emulator.races.stamps import AGENT_MASK, BY_ENGINE, FOREVER, time_of
+from ptxtool.backends.emulator.wording import name_instruction, name_line
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note, Severity
+from ptxtool.launch import Array
 
 if TYPE_CHECKING:
     from ptxtool.backends.emulator.wave import Wave
 
+_CODES = {"shared": "shared-race", "global": "global-race"}
 _PAST = {"reads": "read", "writes": "wrote", "updates": "updated"}
 
 
 def _deed(wave: Wave, access: Access, lane: int) -> str:
     place = access.region.name_position(int(access.positions[lane]))
     return f"{wave.name_thread(access.lanes.ids[lane])} {access.site.verb} {place}"
-
-
-def _name(site: Site) -> str:
-    words = site.op.node.mnemonic.text.split(".")
-    kept = ("reduce", "async", "bulk", "tensor", "mma_async")
-    return ".".join([words[0], *(word for word in words[1:] if word in kept)])
 
 
 def _wait_for(site: Site) -> str:
@@ -54,36 +50,62 @@ def _cure(first: Site, second: Site, apart: int, space: str) -> str:
     if space == "shared":
         return "Put `barrier.cluster.arrive` and `barrier.cluster.wait`, or an mbarrier, between the two."
     return (
-        "Blocks are not ordered: give each its own bytes, use atomics, or pass data on with a flag that is "
-        "written by `st.release.gpu` and read by `ld.acquire.gpu`."
+        "Blocks are not ordered: give each its own bytes, or use atomics. To pass data on with a flag or a "
+        "counter, write that with `.release.gpu` and read it with `.acquire.gpu`, or use `fence.acq_rel.gpu` "
+        "before the write and after the read."
     )
 
 
-def race(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
-    site, other, agent = access.site, wave.run.timeline.site_of(stamp), stamp & AGENT_MASK
+def _is_contested(access: Access, lane: int) -> bool:
+    """Several threads store there at once, so no barrier can come between them."""
+    if access.site.verb != "writes" or access.site.is_strong or access.site.is_bulk:
+        return False
+    return int((access.positions == access.positions[lane]).sum()) > 1
+
+
+def race(wave: Wave, access: Access, lanes: Array, stamps: Array) -> DiagnosticError:
+    """Names a pair from different warps if there is one, since its cure serves the others too."""
+    distances = (stamps & AGENT_MASK) ^ access.lanes.agent[lanes]
+    pair = int((distances >= WARP).argmax())
+    lane, stamp = int(lanes[pair]), int(stamps[pair])
+    site, other = access.site, wave.run.timeline.site_of(stamp)
     line, deed = name_line(other.op.span, site.op.span), _deed(wave, access, lane)
     if stamp >= BY_ENGINE:
-        message = f"{deed} while the `{_name(other)}` of {line} may still be writing it"
+        message = f"{deed} while the `{name_instruction(other.op)}` of {line} may still be writing it"
         cure = f"First finish the copy with {_wait_for(other)}. Other threads need a barrier after the wait."
+        if other.op is site.op and site.is_bulk and time_of(stamps[pair]) >= wave.run.timeline.now - 2:
+            cure = f"Let one thread issue each bulk copy, as with `elect.sync`. {cure}"
         note = Note("the copy starts here", other.op.span)
         return DiagnosticError(Diagnostic("async-in-flight", message, site.op.span, cure, notes=(note,)))
-    who, apart = wave.grid.name_agent(agent), agent ^ int(access.lanes.agent[lane])
-    where = "in the same instruction" if other.op is site.op else f"at {line}"
-    message = f"{deed}, which {who} {_PAST[other.verb]} {where}, with nothing to order them"
+    who, where = wave.grid.name_agent(stamp & AGENT_MASK), "this same line" if other.op is site.op else line
+    message = f"{deed}, which {who} {_PAST[other.verb]} at {where}, with nothing to order them"
     notes = () if other.op is site.op else (Note(f"{who} {_PAST[other.verb]} it here", other.op.span),)
-    cure = _cure(other, site, apart, access.region.space)
+    cure = _cure(other, site, int(distances[pair]), access.region.space)
     if other.is_async and other.verb == "writes":
         cure = f"A wait finishes only a thread's own copies, so a barrier must follow it. {cure}"
-    return DiagnosticError(
-        Diagnostic(f"{access.region.space}-race", message, site.op.span, cure, notes=notes)
+    elif _is_contested(access, lane):
+        cure = "Several threads store here at once: use an atomic, let one store, or correct the index."
+    elif other.is_strong != site.is_strong and "updates" not in (site.verb, other.verb):
+        cure += " If this is a flag, make both accesses `.volatile`, or `.release` and `.acquire`."
+    return DiagnosticError(Diagnostic(_CODES[access.region.space], message, site.op.span, cure, notes=notes))
+
+
+def stale_read(wave: Wave, access: Access, lane: int, stamp: int) -> Diagnostic:
+    other, who = wave.run.timeline.site_of(stamp), wave.grid.name_agent(stamp & AGENT_MASK)
+    message = (
+        f"{_deed(wave, access, lane)} with `.nc`, which may miss what {who} {_PAST[other.verb]} at "
+        f"{name_line(other.op.span, access.site.op.span)}"
     )
+    cure = "Drop `.nc`: that cache is only for data that this launch does not change."
+    note = Note(f"{who} {_PAST[other.verb]} it here", other.op.span)
+    return Diagnostic("global-race", message, access.site.op.span, cure, Severity.WARNING, (note,))
 
 
 def _still_reading(
     deed: str, write: Site, read: Site, reader: str, cure: str | None = None
 ) -> DiagnosticError:
     line = name_line(read.op.span, write.op.span)
-    message = f"{deed} while the `{_name(read)}` of {line} may still be reading it"
+    message = f"{deed} while the `{name_instruction(read.op)}` of {line} may still be reading it"
     cure = cure or f"First finish it with {_wait_for(read)}."
     note = Note(f"started here, by {reader}", read.op.span)
     return DiagnosticError(Diagnostic("async-in-flight", message, write.op.span, cure, notes=(note,)))

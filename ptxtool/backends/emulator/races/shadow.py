@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxtool.backends.emulator.grid import AGENT_BITS, MAX_BLOCK_THREADS, Lanes
+from ptxtool.backends.emulator.grid import AGENT_BITS, MAX_BLOCK_THREADS, WARP, Lanes
 from ptxtool.backends.emulator.memory.access import Access
-from ptxtool.backends.emulator.memory.regions import SET, WIDEST
+from ptxtool.backends.emulator.memory.regions import SET
 from ptxtool.backends.emulator.races import reports
+from ptxtool.backends.emulator.races.cells import Cells, cells_for
 from ptxtool.backends.emulator.races.leases import Completion, Leases
 from ptxtool.backends.emulator.races.log import AccessLog
 from ptxtool.backends.emulator.races.stamps import (
@@ -33,51 +34,40 @@ if TYPE_CHECKING:
 Conflicts = tuple[Array, Array]  # lanes of an access, and the stamps that each is not ordered after
 
 _MOST_ECHOES = 1 << 18
+_MOST_UPDATES = 1 << 21
 
 
 class Shadow:
     def __init__(self, size: int, stays_in_block: bool = False) -> None:
         self.size = size  # bytes
         self.stays_in_block = stays_in_block
-        self.cell = 0  # bytes to a stamp: the narrowest write so far
-        self.stamps = np.zeros(0, np.int64)  # each cell's last write
+        self.cells: Cells | None = None  # as wide as the narrowest write so far
         self.latest = 0
         self.written = 0  # bytes, with repeats
         self.reads, self.strong_reads = AccessLog(), AccessLog()
+        self.updates = AccessLog(_MOST_UPDATES)  # atomics that no later one has seen
         self.echoes = AccessLog(_MOST_ECHOES)  # unordered writes of the value that was there
         self.leases: Leases | None = None
 
     def start_launch(self) -> None:
-        for log in (self.reads, self.strong_reads, self.echoes):
+        for log in (self.reads, self.strong_reads, self.updates, self.echoes):
             log.clear()
 
     def last_write(self, position: int) -> int:
-        return int(self.stamps[position // self.cell]) if self.cell else 0
-
-    def written_bytes(self) -> Array:
-        """The state of each byte, given that all were unset before their first write."""
-        states = np.zeros((len(self.stamps), self.cell) if self.cell else self.size, np.uint8)
-        if self.cell:
-            states[self.stamps != 0] = SET
-        return states.reshape(-1)[: self.size]
+        return self.cells.at(position) if self.cells else 0
 
     def _floor(self, wave: Wave, lanes: Lanes) -> int:
         return wave.clocks.floor_of(lanes) if self.stays_in_block else wave.run.timeline.launch_start
 
-    def _cells(self, access: Access) -> tuple[Array, Array]:
-        """A view of the stamps with a row for each unit of an access, and each lane's row."""
-        width = access.site.width
-        if width < self.cell:
-            return self.stamps[:, None], access.positions // self.cell
-        table = self.stamps.reshape(-1, width // self.cell)[access.start // width :]
-        return table, access.lanes.full(access.pointers.indices(access.region, width))
+    def _under(self, access: Access) -> tuple[Array, Array]:
+        assert self.cells is not None
+        return self.cells.under(access)
 
-    def _refine(self, width: int) -> None:
-        stamps = np.zeros(-(-self.size // WIDEST) * WIDEST // width, np.int64)
-        if self.cell:
-            used = np.flatnonzero(self.stamps)  # the rest stays untouched, and so takes no memory
-            stamps.reshape(-1, self.cell // width)[used] = self.stamps[used, None]
-        self.stamps, self.cell = stamps, width
+    def _refine(self, space: str, width: int) -> None:
+        finer = cells_for(space, self.size, width)
+        if self.cells is not None:
+            finer.take_over(self.cells)
+        self.cells = finer
 
     def _conflicts(self, wave: Wave, access: Access, lanes: Array, stamps: Array) -> Conflicts | None:
         ids = access.lanes.ids
@@ -149,8 +139,29 @@ class Shadow:
         conflicts = self._after_writes(wave, access, table, self._floor(wave, access.lanes))
         if conflicts and self.echoes.latest:
             conflicts = self._unless_echoed(wave, access, conflicts)
+        if not conflicts and self.updates.latest and not access.site.is_strong:
+            conflicts = self._after_updates(wave, access)
         if conflicts:
-            raise reports.race(wave, access, int(conflicts[0][0]), int(conflicts[1][0]))
+            raise reports.race(wave, access, *conflicts)
+
+    def _after_updates(self, wave: Wave, access: Access) -> Conflicts | None:
+        """Atomics are not ordered among themselves, so the last one does not stand for the rest."""
+        site, log = access.site, self.updates
+        if not self._is_open(wave, log, self._floor(wave, access.lanes)):
+            return None
+        if not log.settle(access, wave.clocks.floor_of if self.stays_in_block else None):
+            return None
+        lanes, stamps = log.find(access.positions, site.width, remove=site.verb != "reads")
+        conflicts = None if site.is_strong else self._conflicts(wave, access, lanes, stamps)
+        return conflicts and self._unless_ordered(wave, access, conflicts, self.strong_reads)
+
+    def _is_open(self, wave: Wave, log: AccessLog, floor: int) -> bool:
+        """Whether a log has accesses since `floor`. It is emptied once barriers have closed them all."""
+        if 0 < log.latest <= floor and (
+            not self.stays_in_block or log.latest <= wave.clocks.block_floor.min()
+        ):
+            log.clear()
+        return log.latest > floor
 
     def read(self, wave: Wave, access: Access) -> None:
         time = wave.run.timeline.tick(access.site)
@@ -159,13 +170,22 @@ class Shadow:
         else:
             self.reads.add(access, time)
         if self.latest > self._floor(wave, access.lanes):
-            view, rows = self._cells(access)
-            self._check_read(wave, access, view.take(rows, axis=0))
+            view, rows = self._under(access)
+            table = view.take(rows, axis=0)
+            self._check_read(wave, access, table)
+            if "nc" in access.site.op.modifiers:
+                self._check_unchanged(wave, access, table.max(axis=1))
+
+    @staticmethod
+    def _check_unchanged(wave: Wave, access: Access, stamps: Array) -> None:
+        lane = int(stamps.argmax())
+        if time_of(stamps[lane]) > wave.run.timeline.launch_start:
+            wave.run.warn(reports.stale_read(wave, access, lane, int(stamps[lane])))
 
     def finish_read(self, wave: Wave, access: Access, started: int) -> None:
         """An asynchronous read ends. It could have been made at any time since `started`."""
         if self.latest > started:
-            view, rows = self._cells(access)
+            view, rows = self._under(access)
             stamps = view.take(rows, axis=0).max(axis=1)
             lane = int(time_of(stamps).argmax())
             if time_of(stamps[lane]) > started:
@@ -175,9 +195,9 @@ class Shadow:
         """A read through the async proxy, for `readers`: one thread of each warp that it serves."""
         self.leases = self.leases or Leases()
         self.leases.add(access, completion)
-        if not self.cell:
+        if self.cells is None:
             return
-        view, rows = self._cells(access)
+        view, rows = self._under(access)
         table = view.take(rows, axis=0)
         low, high = int(table.min()), int(table.max())
         distinct = table[0, :1] if low == high else np.unique(table)
@@ -193,29 +213,36 @@ class Shadow:
     def _check_proxy(
         self, wave: Wave, access: Access, table: Array, stamps: Array, readers: Completion
     ) -> None:
-        fences, stride = wave.clocks.proxy_fence, access.lanes.stride
-        stamps = stamps[wave.run.timeline.kinds_of(stamps) & ASYNC == 0]
-        first = readers.first // 32 * 32
-        stamps = stamps[time_of(stamps) > fences[first : first + max(32, readers.count)].max()]
-        agents = stamps & AGENT_MASK
-        writers = ((agents >> AGENT_BITS) - wave.first_block) * stride + agents % MAX_BLOCK_THREADS
-        unfenced = stamps[time_of(stamps) > fences[writers]]
+        """The fence may be the writer's, or a reader's once the write is ordered before it."""
+        clocks, first = wave.clocks, readers.first // WARP * WARP
+        stamps = stamps[(stamps != 0) & (wave.run.timeline.kinds_of(stamps) & ASYNC == 0)]
+        agents, near = stamps & AGENT_MASK, slice(first, first + max(WARP, readers.count))
+        writers = ((agents >> AGENT_BITS) - wave.first_block) * clocks.stride + agents % MAX_BLOCK_THREADS
+        own, others = clocks.proxy_floor[:, near].max(axis=1)
+        if wave.handoffs.acquires.size:  # a flag may have ordered it
+            own = others = clocks.proxy_fence[near].max()
+        covered = np.where((writers >= near.start) & (writers < near.stop), own, others)
+        unfenced = stamps[time_of(stamps) > np.maximum(covered, clocks.proxy_fence[writers])]
         if len(unfenced):
             lane = int((table == unfenced[0]).any(axis=1).argmax())
             raise reports.missing_proxy_fence(wave, access, lane, int(unfenced[0]))
 
     def write(self, wave: Wave, access: Access, units: Array, unset: Unset | None) -> None:
         site, lanes = access.site, access.lanes
-        if not 0 < self.cell <= site.width:
-            self._refine(min(site.width, 16))
+        if self.cells is None or self.cells.width > site.width:
+            self._refine(access.region.space, min(site.width, 16))
         time, floor = wave.run.timeline.tick(site), self._floor(wave, lanes)
-        view, rows = self._cells(access)
+        view, rows = self._under(access)
         previous = view.take(rows, axis=0)
         stamps = self._stamps(access, time, in_flight=site.is_async)
         view[rows] = stamps[:, None]
         kept = view[:, 0].take(rows)
         rivals = (kept != stamps).nonzero()[0]  # lanes that lost a cell to another of this instruction
         found = [self._after_writes(wave, access, previous, floor) if self.latest > floor else None]
+        if site.is_blind:
+            self.updates.add(access, time)
+        elif self.updates.latest and (site.verb == "updates" or not site.is_strong):
+            found.append(self._after_updates(wave, access))
         found += self._after_reads(wave, access, floor, are_distinct=not len(rivals))
         if self.echoes.latest and not any(found):
             self.echoes.find(np.unique(access.positions), site.width, remove=True)
@@ -238,7 +265,7 @@ class Shadow:
 
     def finish(self, wave: Wave, access: Access, done: Array | None = None) -> None:
         """An asynchronous write ends, in some lanes or all: from now on it is ordered like any other."""
-        view, rows = self._cells(access)
+        view, rows = self._under(access)
         stamps = self._stamps(access, wave.run.timeline.tick(access.site), in_flight=False)
         chosen = slice(None) if done is None else done
         view[rows[chosen]] = stamps[chosen, None]
@@ -248,9 +275,7 @@ class Shadow:
     ) -> list[Conflicts | None]:
         found = []
         for log in (self.reads,) if access.site.is_strong else (self.reads, self.strong_reads):
-            if log.latest <= floor:
-                if log.latest and (not self.stays_in_block or log.latest <= wave.clocks.block_floor.min()):
-                    log.clear()
+            if not self._is_open(wave, log, floor):
                 continue
             if are_distinct:
                 log.forget_own(access)
@@ -271,7 +296,7 @@ class Shadow:
             differs |= (states.view(np.uint8).reshape(len(states), -1) != SET).any(axis=1)
         racing = differs[lanes] | ((stamps >= BY_ENGINE) & (not access.site.is_async))
         if racing.any():
-            raise reports.race(wave, access, int(lanes[racing.argmax()]), int(stamps[racing.argmax()]))
+            raise reports.race(wave, access, lanes[racing], stamps[racing])
         return np.unique(lanes)
 
     def _check_rivals(
@@ -288,8 +313,7 @@ class Shadow:
             racing = units[rivals] != units[winners]
             self._echo(access, rivals, time)
         if racing.any():
-            lane = int(rivals[racing.argmax()])
-            raise reports.race(wave, access, lane, int(kept[lane]) & ~IN_FLIGHT)
+            raise reports.race(wave, access, rivals[racing], kept[rivals[racing]] & ~IN_FLIGHT)
 
     def _echo(self, access: Access, lanes: Array, time: int) -> None:
         stamps = access.lanes.agent[lanes] | time << TIME_SHIFT

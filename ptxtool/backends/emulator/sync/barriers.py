@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptxtool.backends.emulator.grid import WARP, Lanes
+from ptxtool.backends.emulator.wording import name_line
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
 from ptxtool.ir.model import Op
 from ptxtool.launch import Array
@@ -28,6 +29,7 @@ class _Round:
     warps: int = 0  # that have arrived whole
     partial: dict[int, int] = field(default_factory=dict)  # the lanes so far of the others
     waiters: list[Array] = field(default_factory=list)
+    lines: dict[Op, int] = field(default_factory=dict)  # each with the first thread to arrive there
 
 
 class Barriers:
@@ -39,14 +41,20 @@ class Barriers:
         self.tally = np.zeros((2, wave.size), np.uint32)
         self.rounds: dict[tuple[int, int], _Round] = {}
         self.last_round = np.zeros(wave.size, np.int64)  # the number of the last that each thread came to
+        # By block: its first and latest rounds, while its warps keep meeting from different lines.
+        self._out_of_step: dict[int, tuple[_Round, _Round]] = {}
         self._numbers = count(1)
         self._roster_version, self._live = 0, wave.roster.in_block
 
     def arrive(self, op: Op, lanes: Lanes, names: Array, counts: Array | None, waits: bool) -> None:
         wave = self.wave
+        for block in self._out_of_step.keys() & lanes.blocks.tolist() if self._out_of_step else ():
+            self._check_step(op, block, lanes)
         whole = counts is None or (len(counts) == 1 and counts[0] == wave.grid.stride)
         if waits and whole and len(names) == 1 and not self.rounds and wave.roster.fills_blocks(lanes):
             wave.clocks.sync_blocks(lanes)
+            for block in lanes.blocks.tolist() if self._out_of_step else ():
+                self._out_of_step.pop(block, None)
             if "red" in op.modifiers:
                 self._count_votes(lanes.ids, lanes.block)
             return
@@ -56,6 +64,29 @@ class Barriers:
         for start, end in zip(starts, [*starts[1:], lanes.count], strict=True):
             expected = None if counts is None else int(counts[start])
             self._arrive_warp(op, lanes.ids[start:end], int(names[start]), expected, waits)
+
+    def _check_step(self, op: Op, block: int, lanes: Lanes) -> None:
+        """Threads that skip a barrier pair their next with it, and leave the rest one behind at the end."""
+        roster, (first, latest) = self.wave.roster, self._out_of_step[block]
+        has_left = op in latest.lines and not roster.in_warp[latest.lines[op] >> 5]
+        if has_left and np.isin(list(latest.lines.values()), lanes.ids).any():
+            ids = np.sort(np.concatenate(first.waiters))
+            raise DiagnosticError(self.divergence(op, ids[~roster.alive[ids]], "have exited"))
+
+    def divergence(self, barrier: Op, missing: Array, instead: str) -> Diagnostic:
+        """Blames the line at which the warps first fell out of step, if they have."""
+        first, _ = self._out_of_step.get(int(missing[0]) // self.wave.grid.stride, (None, None))
+        lines = {thread in missing: line for line, thread in first.lines.items()} if first else {}
+        if len(lines) == 2:
+            barrier = lines[False]
+            instead = f"go round it and on to {name_line(lines[True].span, barrier.span)}"
+        message = (
+            f"the whole block must come to this barrier, but {self.wave.name_threads(missing)} {instead}"
+        )
+        cure = (
+            "Move it out of the branch, or give it the count of the threads that come: `bar.sync 1, COUNT`."
+        )
+        return Diagnostic("divergent-barrier", message, barrier.span, cure)
 
     def _arrive_warp(self, op: Op, ids: Array, name: int, expected: int | None, waits: bool) -> None:
         wave, first = self.wave, int(ids[0])
@@ -76,6 +107,7 @@ class Barriers:
         current.partial[first >> 5] = current.partial.get(first >> 5, 0) + len(ids)
         if waits:
             current.waiters.append(ids)
+            current.lines.setdefault(op, first)
         self._settle(key)
 
     def notice_exits(self) -> None:
@@ -100,6 +132,10 @@ class Barriers:
         if current.warps < self._expected_warps(key):
             return
         del self.rounds[key]
+        if current.expected is None:
+            first, _ = self._out_of_step.pop(key[0], (current, None))
+            if len(current.lines) > 1:
+                self._out_of_step[key[0]] = (first, current)
         if current.waiters:
             lanes = wave.everyone.with_ids(np.sort(np.concatenate(current.waiters)))
             self.released[lanes.ids] = True

@@ -44,6 +44,11 @@ class Clusters:
         complete = arrivals.reshape(self.wave.blocks // self.size, -1).min(axis=1)
         return np.asarray(complete[lanes.block // self.size] > self._waits[lanes.ids])
 
+    def awaited_by(self, thread: int) -> Array:
+        threads = self.size * self.wave.grid.stride
+        ids = thread // threads * threads + np.arange(threads)
+        return np.asarray(ids[self.wave.roster.alive[ids] & (self._arrivals[ids] <= self._waits[thread])])
+
     def wait(self, lanes: Lanes) -> None:
         self._waits[lanes.ids] += 1
         for block, _, part in lanes.by_block:

@@ -11,9 +11,9 @@ import numpy as np
 from ptxtool.backends.emulator.grid import AGENT_BITS, MAX_BLOCK_THREADS, Lanes
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.memory.regions import Region
-from ptxtool.backends.emulator.races.stamps import TIME_SHIFT
+from ptxtool.backends.emulator.races.stamps import AGENT_MASK, TIME_MASK, TIME_SHIFT
 from ptxtool.backends.emulator.wording import name_line
-from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note, Severity
 from ptxtool.ir.model import Op
 from ptxtool.launch import Array
 
@@ -34,6 +34,7 @@ class MBarrier:
         self.engine = (block + wave.first_block) << AGENT_BITS | MAX_BLOCK_THREADS + slot % MAX_BLOCK_THREADS
         self.gathered, self.known = wave.clocks.blank(), wave.clocks.blank()  # by now; by the last phase
         self.queue: deque[tuple[int, Callable[[], None]]] = deque()
+        self.last_copy: Op | None = None  # the newest bulk copy, which is in flight while there is a queue
 
     def misuse(self, op: Op, thread: int, deed: str, cure: str) -> DiagnosticError:
         message = f"{self.wave.name_thread(thread)} {deed}"
@@ -145,6 +146,11 @@ class MBarriers:
             raise self._uninitialised(
                 access.site, int(users.ids[0]), access.region.name_position(position), None
             )
+        shadow = access.region.shadow
+        if shadow is not None and shadow.cells is not None:
+            stamp = max(shadow.last_write(position), shadow.last_write(position + 7))
+            if stamp >> TIME_SHIFT & TIME_MASK > barrier.init_stamp >> TIME_SHIFT:
+                raise self._overwritten(barrier, access.site.op, stamp)
         key = (int(users.ids[0]), users.count)
         if key not in barrier.users:
             late = self.wave.clocks.unordered(users.ids, np.full(users.count, barrier.init_stamp))
@@ -155,6 +161,22 @@ class MBarriers:
                 )
             barrier.users.add(key)
         return barrier
+
+    def _overwritten(self, barrier: MBarrier, use: Op, stamp: int) -> DiagnosticError:
+        write, who = self.wave.run.timeline.site_of(stamp).op, self.wave.grid.name_agent(stamp & AGENT_MASK)
+        message = f"{who} overwrites {barrier.name}, which is still used at {name_line(use.span, write.span)}"
+        cure = "Give the mbarrier 8 bytes of its own, apart from the data."
+        note = Note("used here", use.span)
+        return DiagnosticError(Diagnostic("barrier-misuse", message, write.span, cure, notes=(note,)))
+
+    def leave(self, blocks: Array) -> None:
+        for barrier in self._barriers.values() if len(blocks) else ():
+            if barrier.queue and barrier.last_copy is not None and barrier.block in blocks:
+                block = self.wave.grid.name_block(barrier.block + self.wave.first_block)
+                message = f"{block} exits while this may still be writing its shared memory"
+                cure = "Wait on the copy's mbarrier before the block ends."
+                span = barrier.last_copy.span
+                self.wave.run.warn(Diagnostic("async-in-flight", message, span, cure, Severity.WARNING))
 
     def _uninitialised(self, site: Site, thread: int, place: str, init: Op | None) -> DiagnosticError:
         reason = (

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ptxtool.backends.emulator.code import Block
+from ptxtool.backends.emulator.code import Block, Code
 from ptxtool.backends.emulator.grid import WARPGROUP
 from ptxtool.backends.emulator.limits import REGISTERS_PER_BLOCK
 from ptxtool.backends.emulator.memory.access import Access
 from ptxtool.backends.emulator.races.leases import Completion
 from ptxtool.backends.emulator.registers import Registers
 from ptxtool.backends.emulator.wording import as_written, name_line
-from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Note, Severity
 from ptxtool.ir.model import Op, Register
 
 if TYPE_CHECKING:
@@ -34,6 +34,9 @@ class Products:
     def __init__(self, wave: Wave) -> None:
         self.wave = wave
         self.in_flight: dict[int, list[ProductGroup]] = {}  # by warpgroup; the last is not yet committed
+        self.is_active = wave.kernel.uses("wgmma")
+        self._unfenced: dict[int, set[Block]] = {}  # by warpgroup: what it has run since its last fence
+        self._fenced: set[int] = set()
         self.tiles: dict[object, list[Access]] = {}  # descriptors that have been resolved
 
     def remember(self, descriptor: object, accesses: list[Access]) -> None:
@@ -45,6 +48,36 @@ class Products:
         if warpgroup not in self.in_flight:
             self.in_flight[warpgroup] = [ProductGroup(Completion(warpgroup, WARPGROUP))]
         return self.in_flight[warpgroup][-1]
+
+    def fence(self, warpgroup: int) -> None:
+        self._unfenced[warpgroup] = set()
+        self._fenced.add(warpgroup)
+
+    def check_fence(self, warpgroup: int, product: Op, registers: set[Register], code: Code) -> None:
+        """Other instructions' writes to a product's registers must be fenced first. A `mov` only renames."""
+        for block in self._unfenced.get(warpgroup, ()):
+            if not block.writes.isdisjoint(registers):
+                for op in block.ops:
+                    written = registers.intersection(code.writes[op.index])
+                    if written and not (op.opcode == "mov" and code.reads[op.index]):
+                        self._warn_unfenced(
+                            warpgroup, product, (op, min(written, key=lambda each: each.index))
+                        )
+                        return
+        if warpgroup not in self._fenced:
+            self._warn_unfenced(warpgroup, product, None)
+
+    def _warn_unfenced(self, warpgroup: int, product: Op, write: tuple[Op, Register] | None) -> None:
+        message = f"the warpgroup of {self.wave.name_thread(warpgroup)} has executed no `wgmma.fence`"
+        notes: tuple[Note, ...] = ()
+        if write is not None:
+            line = name_line(write[0].span, product.span)
+            message += f" since it wrote {as_written(write[1].name)} at {line}"
+            notes = (Note("written here", write[0].span),)
+        cure = "Execute `wgmma.fence.sync.aligned` after the accumulator and A are set, and before this."
+        self.wave.run.warn(
+            Diagnostic("missing-wgmma-fence", message, product.span, cure, Severity.WARNING, notes)
+        )
 
     def commit(self, warpgroup: int) -> None:
         if warpgroup in self.in_flight:
@@ -63,6 +96,7 @@ class Products:
         if not (reads or writes) or (block.gate is not None and block.gate.op.opcode == "wgmma"):
             return
         for warpgroup in regs.lanes.warpgroups:
+            self._unfenced.setdefault(warpgroup, set()).add(block)
             groups = self.in_flight.get(warpgroup, ())
             for group in groups:
                 held = group.results.keys()
