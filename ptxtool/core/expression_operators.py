@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import zip_longest
 from typing import Any
 
-from ptxtool.core.dtypes import DTYPES, find_dtype
+from ptxtool.core.dtypes import DTYPES, SPELLINGS, find_dtype
 
 MAX_INTEGER_BITS = 1024
 MAX_SEQUENCE_ITEMS = 1 << 20
@@ -33,6 +33,13 @@ def broadcast_shape(*shapes: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(reversed([max(column) for column in columns]))
 
 
+def check_broadcast(*operands: Any) -> None:
+    """Only growth counts, so that an expression can work on a buffer of any size."""
+    shapes = [shape_of(operand) for operand in operands]
+    if math.prod(result := broadcast_shape(*shapes)) > max(map(math.prod, shapes), default=1):
+        check_array_size(result)
+
+
 def shape_of(value: Any) -> tuple[int, ...]:
     return (len(value),) if isinstance(value, list | tuple | range) else getattr(value, "shape", ())
 
@@ -49,11 +56,52 @@ def _check_items(count: int) -> None:
 
 def _elementwise(function: Function) -> Function:
     def apply(left: Any, right: Any) -> Any:
-        if (hasattr(left, "shape") or hasattr(right, "shape")) and shape_of(left) and shape_of(right):
-            check_array_size(broadcast_shape(shape_of(left), shape_of(right)))
-        return function(left, right)
+        if not (hasattr(left, "dtype") or hasattr(right, "dtype")):
+            return function(left, right)
+        check_broadcast(left, right)
+        if function is _remainder and isinstance(right, int) and right == 1 << 64 and _kind(left) in "iu":
+            return left.astype("uint64")
+        return function(_beside(left, right), _beside(right, left))
 
     return apply
+
+
+def _kind(value: Any) -> str:
+    return str(value.dtype.kind) if hasattr(value, "dtype") else "?"
+
+
+def _beside(value: Any, other: Any) -> Any:
+    """An operand, widened if the other is an integer that it cannot hold, as in `x % 2**32`."""
+    if isinstance(value, _SEQUENCES):
+        return as_operand(value)
+    if _kind(value) in "iu" and isinstance(other, int) and value.dtype.itemsize < 8:
+        least, most = SPELLINGS[value.dtype.name].integer_range
+        return value if least <= other <= most else value.astype("uint64" if other >> 63 > 0 else "int64")
+    return value
+
+
+def as_operand(value: Any) -> Any:
+    """What NumPy may be handed. Of text, None or a huge integer it makes arrays that no limit bounds."""
+    if isinstance(value, list | tuple):
+        if any(item is None for item in value):
+            raise TypeError("an array cannot hold None")
+        return type(value)(map(as_operand, value))
+    if isinstance(value, str):
+        raise TypeError(f"expected numbers, but found the text `{value[:40]}`")
+    if isinstance(value, range):
+        return as_operand(list(value)) if max(abs(value.start), abs(value.stop)) >> 63 else value
+    return float(value) if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64 else value
+
+
+def checked_sequence(items: Any) -> Any:
+    """Values that each list another several times would otherwise grow as an alias bomb does."""
+    pending, count = [items], 0
+    while pending:
+        sequence = pending.pop()
+        _check_items(count := count + len(sequence))
+        pending += [item for item in sequence if isinstance(item, list | tuple)]
+        count += sum(len(item) for item in sequence if isinstance(item, str | range))
+    return items
 
 
 def _add(left: Any, right: Any) -> Any:
@@ -101,7 +149,7 @@ def _remainder(left: Any, right: Any) -> Any:
 def matrix_product(left: Any, right: Any) -> Any:
     a, b = shape_of(left), shape_of(right)
     check_array_size((*broadcast_shape(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ())))
-    return left @ right
+    return as_operand(left) @ as_operand(right)
 
 
 def divide_flooring_integers(left: Any, right: Any) -> Any:

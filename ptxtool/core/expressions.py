@@ -13,6 +13,7 @@ from ptxtool.core.expression_operators import (
     SCALAR_FUNCTIONS,
     Function,
     LimitError,
+    checked_sequence,
     divide_flooring_integers,
     subscript,
 )
@@ -21,7 +22,9 @@ from ptxtool.core.expression_syntax import MAX_DEPTH, ExpressionError, parse, to
 __all__ = ["ExpressionError", "evaluate", "names_in", "suggest"]
 
 _MODULE_PREFIXES = frozenset({"np", "numpy", "math", "np.linalg", "numpy.linalg", "ml_dtypes"})
-_ATTRIBUTES = frozenset({"T", "mT", "shape", "size", "ndim"})
+_UFUNC_METHODS = frozenset({"accumulate", "outer", "reduce"})
+_PYTHON_TYPES = {"float": "f64", "int": "s64", "bool": "pred"}  # as NumPy takes them for dtypes
+_ATTRIBUTES = frozenset({"T", "mT", "dtype", "shape", "size", "ndim"})
 _FAILURES = (ArithmeticError, AttributeError, LookupError, MemoryError, TypeError, ValueError)
 
 
@@ -117,6 +120,8 @@ class _Compiler:
                 return scope.names[name]
             if name in CONSTANTS:
                 return CONSTANTS[name]
+            if name in _PYTHON_TYPES and "astype" in scope.functions:
+                return _PYTHON_TYPES[name]
             extent = self.parsed.extent(node)
             raise ExpressionError(f"unknown name `{name}`", *extent, lambda: suggest(name, scope.names))
 
@@ -128,6 +133,8 @@ class _Compiler:
         if node.attr not in _ATTRIBUTES:
             raise self.refusal(node)
         owner = self.compile(node.value)
+        if node.attr == "dtype":
+            return self.guarded(node, lambda scope: CONSTANTS[owner(scope).dtype.name])
         return self.guarded(node, lambda scope: getattr(owner(scope), node.attr))
 
     def unary(self, node: ast.UnaryOp) -> _Code:
@@ -177,7 +184,7 @@ class _Compiler:
     def sequence(self, node: ast.Tuple | ast.List) -> _Code:
         items = [self.compile(item) for item in node.elts]
         kind = tuple if isinstance(node, ast.Tuple) else list
-        return lambda scope: kind([item(scope) for item in items])
+        return self.guarded(node, lambda scope: checked_sequence(kind([item(scope) for item in items])))
 
     def slice(self, node: ast.Slice) -> _Code:
         bounds = [self.compile(bound) if bound else None for bound in (node.lower, node.upper, node.step)]
@@ -193,8 +200,13 @@ class _Compiler:
         if isinstance(node.func, ast.Name):
             name = self.parsed.name_of(node.func)
         elif isinstance(node.func, ast.Attribute):
-            name = node.func.attr
-            if self.parsed.text_of(node.func.value) not in _MODULE_PREFIXES:
+            name, owner = node.func.attr, self.parsed.text_of(node.func.value)
+            prefix, _, ufunc = owner.rpartition(".")
+            if owner in _MODULE_PREFIXES:
+                pass
+            elif name in _UFUNC_METHODS and ufunc.isidentifier() and prefix in ("", *_MODULE_PREFIXES):
+                name = f"{ufunc}.{name}"
+            else:
                 arguments.insert(0, node.func.value)
                 name = f".{name}"
         else:
@@ -215,10 +227,8 @@ class _Compiler:
         bare = name.lstrip(".")
         if function := scope.functions.get(name) or scope.functions.get(bare) or SCALAR_FUNCTIONS.get(bare):
             return function
-        known = [known for known in (*SCALAR_FUNCTIONS, *scope.functions) if not known.startswith(".")]
-        raise ExpressionError(
-            f"unknown function `{bare}`", *self.parsed.extent(node), lambda: suggest(bare, known)
-        )
+        extent = self.parsed.extent(node)
+        raise ExpressionError(f"unknown function `{bare}`", *extent, lambda: _other_function(bare, scope))
 
 
 _FORMS: Mapping[type, Callable[[_Compiler, Any], _Code]] = {
@@ -240,6 +250,16 @@ _FORMS: Mapping[type, Callable[[_Compiler, Any], _Code]] = {
 _compiled = lru_cache(maxsize=8192)(_Compiler)
 
 
+def _other_function(name: str, scope: _Scope) -> str:
+    if "div" in name and ("ceil" in name or "up" in name):
+        return "Did you mean `cdiv`?"
+    known = [known for known in (*SCALAR_FUNCTIONS, *scope.functions) if "." not in known]
+    cure = suggest(name, known)
+    if "astype" not in known or cure.startswith("Did you mean"):
+        return cure
+    return "For more than NumPy's common functions, write Python: `reference: file.py:function`."
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, ZeroDivisionError):
         return "division by zero"
@@ -253,4 +273,6 @@ def _cure(error: Exception) -> str:
         return "Use smaller values."
     if "truth value" in str(error):
         return "On arrays, write `where(c, a, b)`, `&` and `|` for `if`, `and` and `or`."
+    if "bitwise_xor" in str(error) or "for ^" in str(error):
+        return "`^` is the exclusive or of integers. For a power, write `**`."
     return "Check the values that it is given."

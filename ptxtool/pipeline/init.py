@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from ptxtool.core.diagnostics import cannot
-from ptxtool.core.expressions import suggest
 from ptxtool.core.files import write_atomically
 from ptxtool.pipeline.loading import STDIN, Defines, load_kernel
+from ptxtool.spec.entries import find_entry
 from ptxtool.spec.starter import starter_spec
 
 
@@ -19,11 +19,10 @@ def starter_for(path: Path, entry: str | None, defines: Defines, destination: Pa
     entries = (unit := load_kernel(path, defines).unit).entries
     if not entries:
         raise cannot("nothing-to-verify", f"{path} has no .entry", help="Only an `.entry` can be launched.")
-    if entry is not None and entry not in entries:
-        raise cannot("bad-usage", f"{path} has no entry `{entry}`", help=suggest(entry, entries, "It has"))
+    chosen = find_entry(unit, next(iter(entries)) if entry is None else entry, "bad-usage")
     folder = os.path.realpath(destination.parent if destination else ".")
     relative = Path(os.path.relpath(Path(os.path.realpath(path.parent), path.name), folder)).as_posix()
-    return starter_spec(unit, entries[entry or next(iter(entries))], relative, defines)
+    return starter_spec(unit, chosen, relative, defines)
 
 
 def save_starter(text: str, destination: Path, overwrite: bool) -> None:

@@ -50,20 +50,24 @@ def run_specs(
 def report_of(
     results: Sequence[CaseResult], diagnostics: Sequence[Diagnostic], options: RunOptions
 ) -> Report:
-    """Adds what is true of the run as a whole: that nothing ran, or that ptxas had no say."""
+    """Adds what is true of the run as a whole: that nothing was verified, or that ptxas had no say."""
     found = list(diagnostics)
-    if any(result.status is not Status.SKIPPED for result in results):
-        if find_ptxas(options.ptxas) is None:
-            message = "there is no ptxas here, so nothing has shown that these kernels assemble"
-            cure = "Install nvidia-cuda-nvcc, or pass --ptxas."
-            found.append(Diagnostic("ptxas-missing", message, help=cure, severity=Severity.WARNING))
-    elif not any(diagnostic.blocks_job for diagnostic in found):
-        why = "every case was skipped" if results else "no case is selected"
+    ran = [result for result in results if result.status is not Status.SKIPPED]
+    if ran and find_ptxas(options.ptxas) is None:
+        message = "there is no ptxas here, so nothing has shown that these kernels assemble"
+        cure = "Install nvidia-cuda-nvcc, or pass --ptxas."
+        found.append(Diagnostic("ptxas-missing", message, help=cure, severity=Severity.WARNING))
+    are_empty = (result.status is Status.PASSED and result.total_elements == 0 for result in ran)
+    if ran and options.verify and all(are_empty):
+        found.append(_nothing_left("every output is empty", "Add a shape in which one has elements."))
+    elif not ran and not any(diagnostic.blocks_job for diagnostic in found):
         cure = "Check --shape, --variant, --shard and each `when`; `gpu_only` cases need a GPU."
-        found.append(
-            Diagnostic("nothing-to-verify", f"nothing is left to verify: {why}", help=cure, blocks_job=True)
-        )
+        found.append(_nothing_left("every case was skipped" if results else "no case is selected", cure))
     return Report(tuple(found), results=tuple(results))
+
+
+def _nothing_left(why: str, cure: str) -> Diagnostic:
+    return Diagnostic("nothing-to-verify", f"nothing is left to verify: {why}", help=cure, blocks_job=True)
 
 
 def quick_timer(backend: Backend) -> Timer:

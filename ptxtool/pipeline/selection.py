@@ -14,12 +14,13 @@ from ptxtool.pipeline.kernels import Kernels
 from ptxtool.pipeline.library import shipped_specs
 from ptxtool.spec.cases import Case, Setting, cases_of
 from ptxtool.spec.context import CaseContext
-from ptxtool.spec.loader import MAX_SPEC_BYTES, Spec, load_spec
+from ptxtool.spec.loader import MAX_SPEC_BYTES, load_spec
 
 SPEC_SUFFIXES = (".yaml", ".yml")
 _SPEC_KEY = re.compile(
     r"""(?:^|[\s{,\ufeff])["']?(?:ptx|params)["']?\s*:.*|\.ptxm?\b["']?\s*$""", re.MULTILINE
 )
+_KEYS_TAKING_VALUES = ("grid", "block", "shared", "cluster", "dtype", "rtol", "atol")
 _NOT_SOURCES = ("node_modules", "site-packages", "__pycache__")
 
 
@@ -147,8 +148,10 @@ def _check_flags(contexts: list[CaseContext], selection: Selection) -> None:
     for name in selection.overrides:
         if not any(_is_settable(name, context) for context in contexts):
             known = dict.fromkeys(known for case in cases for known in _declared_values(case))
-            message = f"--set {name} would change nothing, since no spec or kernel has that name"
-            raise cannot("bad-usage", message, help=suggest(name, known, "Values"))
+            message = f"--set {name} would change nothing, since no spec or kernel reads a value of that name"
+            as_value = f"Write `{name}: {name}` in the spec, with its default under `values`."
+            cure = as_value if name in _KEYS_TAKING_VALUES else suggest(name, known, "Values")
+            raise cannot("bad-usage", message, help=cure)
 
 
 def _declared_values(case: Case) -> list[str]:
@@ -156,8 +159,9 @@ def _declared_values(case: Case) -> list[str]:
 
 
 def _is_settable(name: str, context: CaseContext) -> bool:
-    spec: Spec = context.case.spec
-    if name in spec.words or name in _declared_values(context.case) or name in context.settable_params():
+    case = context.case
+    is_read = name in case.spec.words and name not in context.buffers
+    if is_read or name in _declared_values(case) or name in context.settable_params():
         return True
     try:
         return context.is_wanted() and any(name in context.kernel(s).constants for s in context.steps)

@@ -10,7 +10,7 @@ from typing import cast
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity, Status, cannot, status_of
 from ptxtool.core.targets import Arch
 from ptxtool.ir.model import Symbol
-from ptxtool.launch import Backend, Buffer, Job, Launch, Program, Progress, Watch
+from ptxtool.launch import Array, Backend, Buffer, Job, Launch, Program, Progress, Watch
 from ptxtool.pipeline.dump import dump_case
 from ptxtool.pipeline.kernels import Kernels
 from ptxtool.pipeline.loading import Kernel
@@ -40,6 +40,10 @@ class RunOptions:
     dump: Path | None = None
     watches: tuple[Watch, ...] = ()
     profile: bool = False
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise cannot("bad-usage", f"the seed is {self.seed}", help="Give a whole number from 0 up.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +125,10 @@ class Workbench:
         inputs = Inputs(case.plan, self.options.seed, self._memo)
         try:
             with _memory_errors_explained():
-                job = self._job(case, inputs)
+                contents = {name: inputs.arrays[name] for name in case.plan.buffers}
                 expected = expectations(inputs, self.options.may_sample) if self.options.verify else None
+                contents |= {name: output.before for name, output in (expected or {}).items()}
+                job = self._job(case, inputs, contents)
         except DiagnosticError as error:
             return _with(case.result, error.diagnostics)
         return Prepared(case.plan, job, inputs, expected, case.result)
@@ -178,12 +184,12 @@ class Workbench:
                 )
                 raise cannot("out-of-memory", message, largest.span, f"Shrink `{largest.name}`, the largest.")
 
-    def _job(self, case: Assembled, inputs: Inputs) -> Job:
+    def _job(self, case: Assembled, inputs: Inputs, contents: Mapping[str, Array]) -> Job:
         owners: dict[Symbol | None, Program] = {
             symbol: p for p in case.programs.values() for symbol in p.unit.symbols.values()
         }
         buffers = {
-            name: Buffer(name, inputs.arrays[name], b.role, b.is_poisoned, owners.get(b.symbol), b.span)
+            name: Buffer(name, contents[name], b.role, b.is_poisoned, owners.get(b.symbol), b.span)
             for name, b in case.plan.buffers.items()
         }
         launches = tuple(

@@ -190,6 +190,9 @@ class Binder:
             parts = member.fields if isinstance(member, Struct) else ((0, member),)
             fields += [(start + offset, part) for offset, part in parts]
             end = start + size
+        for name, value in inner.scalars.items():
+            if name not in self.scope:  # a field lends its name to the reference, but hides no value
+                self.scalars.setdefault(name, value)
         return Struct(_rounded(end, struct_align), tuple(fields))
 
 

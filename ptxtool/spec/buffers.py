@@ -108,9 +108,10 @@ def plan_buffer(name: str, spec: SymbolSpec, scope: Scope, symbol: Symbol | None
         shape = dims if dims and math.prod(dims) == count else (count,)
     else:
         shape = scope.integers(spec.shape, "a length") or (1,)
-        if min(shape) < 0 or len(shape) > MAX_DIMENSIONS:
+        is_unaddressable = 0 in shape and math.prod(filter(None, shape)) >= 1 << 60  # no size check stops it
+        if min(shape) < 0 or len(shape) > MAX_DIMENSIONS or is_unaddressable:
             message = f"`{name}` cannot have the shape {list(shape)}"
-            cure = f"Give up to {MAX_DIMENSIONS} lengths, none of them negative."
+            cure = f"Give up to {MAX_DIMENSIONS} lengths, none of them negative or vast."
             raise wrong_value(message, spec.shape, cure)
     axis_names = tuple(map(str, spec.shape)) if isinstance(spec.shape, Items) else ()
     plan = BufferPlan(name, dtype, shape, spec.role, spec.init, spec.span, spec.same_as, symbol, axis_names)

@@ -58,7 +58,9 @@ def as_table(node: Node, example: str = "name: value") -> Table:
     if is_null(node):
         return Table((), node.span)
     if not isinstance(node, Table):
-        raise mistake(f"expected a map, but found {_described(node)}", node.span, f"Write `{example}`.")
+        no_dashes = " Give each item a name, in place of a `-`." * node.span.text.lstrip().startswith("-")
+        cure = f"Write `{example}`.{no_dashes * isinstance(node, Items)}"
+        raise mistake(f"expected a map, but found {_described(node)}", node.span, cure)
     return node
 
 
@@ -84,8 +86,10 @@ def _as_expression(node: Node) -> Text | Items:
         names_in(node)
     except ExpressionError as error:
         if not (node.quoted or node.startswith((".", "torch."))):  # text, or a dtype such as `.f32`
-            span = node.part(error.start, error.end)
-            raise mistake(error.message, span, error.help or "", "invalid-expression") from None
+            cure = f"Write `init: {{file: {node}}}`." if node.endswith(".npy") else error.help or ""
+            raise mistake(
+                error.message, node.part(error.start, error.end), cure, "invalid-expression"
+            ) from None
     return node
 
 

@@ -74,7 +74,7 @@ class Inputs:
             raise cannot("invalid-spec", message, buffer.span, "Give one of them contents of its own.")
         self._filling.append(name)
         try:
-            return self._filler(buffer, buffer.init, self.plan.scope)
+            return self._filler(buffer, buffer.init, self.plan.values)
         finally:
             self._filling.pop()
 

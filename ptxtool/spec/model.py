@@ -275,7 +275,7 @@ class Variant(Recipe):
 class Shape(Section):
     """Values for one case. A list gives one case for each item."""
 
-    noun, example = "a shape", "{n: 1000}"
+    noun, example = "a shape", "NAME: {n: 1000}"
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Expression] = Field(init=False)
 

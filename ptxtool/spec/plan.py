@@ -12,6 +12,7 @@ from ptxtool.spec.arguments import Binder
 from ptxtool.spec.buffers import BufferPlan
 from ptxtool.spec.cases import Case, Setting
 from ptxtool.spec.context import CaseContext, Kernel, Step
+from ptxtool.spec.entries import entry_names, find_entry
 from ptxtool.spec.fields import span_of
 from ptxtool.spec.geometry import Geometry, plan_geometry
 from ptxtool.spec.model import Init, Shape
@@ -33,7 +34,8 @@ class LaunchPlan:
 @dataclass(frozen=True, eq=False)
 class Plan:
     case: Case
-    scope: Scope  # the values, and the scalar params as they were packed
+    values: Scope  # what shapes and `init` read
+    scope: Scope  # what references read: the values, beneath the scalar params as they were packed
     buffers: Mapping[str, BufferPlan]
     launches: tuple[LaunchPlan, ...]
     flops: float | None
@@ -61,7 +63,7 @@ class Plan:
 
 def plan_case(context: CaseContext, device: Device) -> Plan:
     recipe, scope = context.case.recipe, context.scope
-    warnings = tuple(_unused_values(context))
+    warnings = list(_unused_values(context))
     buffers = dict(context.buffers)
     launches: list[LaunchPlan] = []
     scalars: dict[str, int | float] = {}
@@ -74,12 +76,13 @@ def plan_case(context: CaseContext, device: Device) -> Plan:
         raise cannot("invalid-spec", message, recipe.key_span("launches"), "Check each `when` and `repeat`.")
     return Plan(
         context.case,
+        scope,
         scope if recipe.launches else scope.beneath(scalars),
         buffers,
         tuple(launches),
         None if recipe.flops is None else scope.number(recipe.flops, "`flops`"),
         None if recipe.bytes is None else scope.number(recipe.bytes, "`bytes`"),
-        warnings,
+        (*warnings, *_ignored_by_params(context, scalars)),
     )
 
 
@@ -123,14 +126,22 @@ def _entry(step: Step, kernel: Kernel, scope: Scope) -> Routine:
     if template is None:
         if len(entries) == 1:
             return next(iter(entries.values()))
-        cure = f"Add `entry:` with one of {', '.join(entries)}." if entries else "A kernel is an `.entry`."
+        names = ", ".join(entry_names(kernel.unit))
+        cure = f"Add `entry:` with one of {names}." if entries else "A kernel is an `.entry`."
         span = step.keys.ptx.span if step.keys.ptx else step.span
         raise cannot("invalid-spec", f"this file has {len(entries)} entries", span, cure)
-    name = scope.filled_in(template)
-    if name not in entries:
-        message = f"{step.keys.ptx} has no entry `{name}`"
-        raise cannot("invalid-spec", message, template.span, suggest(name, entries, "Its entries are"))
-    return entries[name]
+    return find_entry(kernel.unit, scope.filled_in(template), "invalid-spec", template.span)
+
+
+def _ignored_by_params(context: CaseContext, scalars: Mapping[str, int | float]) -> Iterator[Diagnostic]:
+    """A shape's `n: 5` beside a param `n: 20`. One such as `n: x.size` may well come to the same."""
+    case = context.case
+    for key in case.shape.written_keys() if case.shape and not case.recipe.launches else ():
+        is_fixed = key in case.values and key in context.settable_params()
+        if is_fixed and repr(scalars.get(key)) != repr(context.scope[key]):
+            message = f"the param `{key}` does not read this value, and keeps its own"
+            cure = f"Write `{key}: {key}` in `params`, with its default under `values`."
+            yield Diagnostic("unused-value", message, key.span, cure, Severity.WARNING)
 
 
 def _unused_values(context: CaseContext) -> Iterator[Diagnostic]:
@@ -139,10 +150,6 @@ def _unused_values(context: CaseContext) -> Iterator[Diagnostic]:
     known, fixed_params = set(case.spec.words), context.settable_params()
     known |= {name for step in context.active_steps() for name in context.kernel(step).constants}
     for key in case.shape.written_keys() if case.shape else ():
-        if key in fixed_params and key in case.values and not case.recipe.launches:
-            message = f"the param `{key}` does not read this value, and keeps its own"
-            cure = f"Write `{key}: {key}` in `params`, with its default under `values`."
-            yield Diagnostic("unused-value", message, key.span, cure, Severity.WARNING)
         if key in known or key in fixed_params or key in case.recipe.defines or key in Shape.model_fields:
             continue
         cure = suggest(key, [*Shape.model_fields, *(n for n in case.recipe.values if n not in case.values)])

@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxtool.core.diagnostics import DiagnosticError, cannot
 from ptxtool.core.dtypes import DTYPES, DType, find_dtype
-from ptxtool.core.expression_operators import CONSTANTS, Function
+from ptxtool.core.expression_operators import CONSTANTS, Function, LimitError, checked_sequence
 from ptxtool.core.expressions import ExpressionError, evaluate, suggest
 from ptxtool.core.source import Source, Span
 from ptxtool.spec.array_functions import ARRAY_FUNCTIONS
@@ -39,7 +39,10 @@ class Scope(Mapping[str, Any]):
 
     def evaluate(self, expression: Node, functions: Mapping[str, Function] = ARRAY_FUNCTIONS) -> Any:
         if isinstance(expression, Items):
-            return [self.evaluate(item, functions) for item in expression]
+            try:
+                return checked_sequence([self.evaluate(item, functions) for item in expression])
+            except LimitError as error:
+                raise wrong_value(str(error), expression, "Use fewer items.", "spec-limit") from None
         assert isinstance(expression, Text)
         word = expression.strip()
         if (dtype := find_dtype(word)) and word not in self:

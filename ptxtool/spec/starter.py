@@ -3,52 +3,24 @@
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 
 from ptxtool.core.dtypes import DType, find_dtype
+from ptxtool.core.mangling import shortest_name
 from ptxtool.ir.layout import is_dynamic_shared, reachable_routines, shared_layout
 from ptxtool.ir.model import Routine, Special, Unit
 from ptxtool.ir.operands import flattened
-from ptxtool.spec.arguments import PtxParam, declared_type, plain_name, size_of
 from ptxtool.spec.cases import Setting
+from ptxtool.spec.entries import entry_names
 from ptxtool.spec.loader import UNKNOWN_MARK as MARK
-from ptxtool.spec.tensor_maps import TENSOR_MAP_ALIGN, TENSOR_MAP_BYTES
-from ptxtool.spec.usage import Usage, usage_of
+from ptxtool.spec.signature import Slot, signature_of, with_fields
 
 _USUAL_BLOCK = 256
 _COMMENT_COLUMN = 48
+_MOST_ENTRIES_LISTED = 6
 
 _Line = tuple[str, str]  # YAML and its comment. Beside a mark, the comment follows "Replace FILL_IN with".
-
-
-@dataclass(frozen=True)
-class _Param:
-    key: str
-    ptx: PtxParam
-    usage: Usage
-
-    @property
-    def kind(self) -> str:
-        dtype, size = find_dtype(self.ptx.type), size_of(self.ptx)
-        if dtype is None or dtype.size != size:
-            is_map = size == TENSOR_MAP_BYTES and getattr(self.ptx, "align", 0) >= TENSOR_MAP_ALIGN
-            return "tensor map" if is_map else "struct"
-        if not self.usage.is_loaded:
-            return "unused"
-        if size == 8 and self.usage.is_pointer:
-            return "buffer"
-        used_as = find_dtype(self.usage.value_type or "")
-        return "float" if dtype.is_float or (used_as is not None and used_as.is_float) else "integer"
-
-    @property
-    def is_only_bits(self) -> bool:
-        return self.usage.element_type in ("b8", "b16", "b32", "b64")
-
-    @property
-    def role(self) -> str:
-        return ("inout" if self.usage.is_read else "out") if self.usage.is_written else "in"
 
 
 def starter_spec(unit: Unit, entry: Routine, ptx_path: str, defines: Mapping[str, Setting]) -> str:
@@ -58,51 +30,40 @@ def starter_spec(unit: Unit, entry: Routine, ptx_path: str, defines: Mapping[str
     )
 
 
-def _named(entry: Routine) -> list[_Param]:
-    """A compiler's `kernel_param_0` says nothing, so such a param is named for its use."""
-    names = [re.sub(r"\W", "_", plain_name(param, entry)) for param in entry.params]
-    params = [_Param(*parts) for parts in zip(names, entry.params, usage_of(entry), strict=True)]
-    if all(name.isidentifier() for name in names) and len(set(names)) == len(names):
-        return params
-    stems = [
-        param.role if param.kind == "buffer" else {"integer": "n", "float": "alpha"}.get(param.kind, "arg")
-        for param in params
-    ]
-    counts = Counter(stems)
-    keys = [stem + (str(stems[:i].count(stem)) if counts[stem] > 1 else "") for i, stem in enumerate(stems)]
-    return [_Param(key, param.ptx, param.usage) for key, param in zip(keys, params, strict=True)]
-
-
 def _quoted(text: str) -> str:
     return text if re.fullmatch(r"[\w./][\w./+-]*", text) else json.dumps(text, ensure_ascii=False)
 
 
 class _Starter:
     def __init__(self, unit: Unit, entry: Routine) -> None:
-        self.unit, self.entry, self.params = unit, entry, _named(entry)
+        self.unit, self.entry, self.signature = unit, entry, signature_of(entry)
+        self.params = [slot for slot in with_fields(self.signature) if not slot.fields]
         operands = (o for routine in reachable_routines(entry) for op in routine.ops for o in op.operands)
         self.specials = {leaf.name for o in operands for leaf in flattened(o) if isinstance(leaf, Special)}
         self.integers = [param for param in self.params if param.kind == "integer"]
         bounds = [p for p in self.integers if p.usage.is_compared and not p.usage.is_multiplied]
         is_flat = not any(name.endswith((".y", ".z")) for name in self.specials)
         # The commonest kernel of all: one count, which bounds a flat index.
-        self.count = bounds[0].key if is_flat and len(self.integers) == len(bounds) == 1 else None
+        has_strides = any(param.usage.is_multiplied for param in self.integers)
+        self.count = bounds[0].key if is_flat and len(bounds) == 1 and not has_strides else None
         self.is_one_block = not any(name.startswith(("%ctaid", "%nctaid")) for name in self.specials)
         self.has_one_each = is_flat and self.is_one_block and not self.integers
         limit = math.prod(entry.directives.get("maxntid", (_USUAL_BLOCK,)))
         self.block = entry.directives.get("reqntid") or (min(limit, _USUAL_BLOCK),)
 
     def lines(self, ptx_path: str, defines: Mapping[str, Setting]) -> Iterator[_Line]:
-        others = [name for name in self.unit.entries if name != self.entry.name]
+        name = shortest_name(self.entry.name, self.unit.entries)
+        others = [other for other in entry_names(self.unit) if other != name]
+        others[_MOST_ENTRIES_LISTED:] = ["..."] * (len(others) > _MOST_ENTRIES_LISTED)
         yield f"# Replace each {MARK}, check each guess, then: ptxtool run THIS_FILE", ""
         yield f"ptx: {_quoted(ptx_path)}", ""
-        yield f"entry: {_quoted(self.entry.name)}", f"the file also has {', '.join(others)}" if others else ""
+        yield f"entry: {_quoted(name)}", f"the file also has {', '.join(others)}" if others else ""
         if defines:
             yield f"defines: {{{', '.join(f'{name}: {json.dumps(v)}' for name, v in defines.items())}}}", ""
         yield from self._geometry()
-        yield from self._tensor_map_buffers()
+        yield from self._named_buffers()
         yield from [("", ""), ("params:", "in the entry's order")]
-        yield from (line for param in self.params for line in self._param(param))
+        yield from (line for param in self.signature for line in self._param(param))
         yield from self._symbols()
         yield from self._reference()
         yield from self._shapes()
@@ -134,33 +95,51 @@ class _Starter:
         if "explicitcluster" in self.entry.directives and "reqnctapercluster" not in self.entry.directives:
             yield f"cluster: {MARK}", "the blocks of a cluster"
 
-    def _tensor_map_buffers(self) -> Iterator[_Line]:
+    def _named_buffers(self) -> Iterator[_Line]:
+        fields = [param for param in self.params if param.kind == "buffer" and param.is_field]
         maps = [param for param in self.params if param.kind == "tensor map"]
-        yield from [("", ""), ("buffers:", "")] if maps else []
+        yield from [("", ""), ("buffers:", "")] if maps or fields else []
+        yield from map(self._buffer, fields)
         for param in maps:
             text = f"  {param.key}_data: {{dtype: {MARK}, shape: [{MARK}], role: {param.role}}}"
             yield text, f"the dtype and lengths of the tensor behind `{param.key}`"
 
-    def _param(self, param: _Param) -> Iterator[_Line]:
-        start, declared = f"  {param.key}: ", declared_type(param.ptx)
+    def _param(self, param: Slot) -> Iterator[_Line]:
+        start, declared = f"  {param.key}: ", param.declared
         if param.kind == "buffer":
             yield self._buffer(param)
         elif param.kind == "tensor map":
             text = f"{{tensor_map: {param.key}_data, box: [{MARK}], swizzle: 0}}"
             yield start + text, "the tile that one copy moves, outermost first"
+        elif param.fields:
+            yield from [(start.rstrip(), f"a {declared}"), ("    struct:", "as the kernel loads it")]
+            yield from map(self._field, param.fields)
         elif param.kind == "struct":
             hint = f"the fields of this {declared}, such as {{base: buffer, n: {{u32: n}}}}"
             yield f"{start}{{struct: {MARK}}}", hint
         else:
-            value = {"integer": param.key, "float": "0.5", "unused": "0"}[param.kind]
-            remark = {
-                "integer": "from `shapes`",
-                "float": "a guess",
-                "unused": "which the kernel never reads",
-            }
-            yield start + value, f"a {declared}, {remark[param.kind]}"
+            value, comment = self._scalar(param)
+            yield start + value, comment
 
-    def _dtype(self, param: _Param) -> DType | None:
+    def _scalar(self, param: Slot) -> _Line:
+        if param.kind == "float":
+            return "0.5", f"a {param.declared}, a guess"
+        if param.kind == "unused":
+            return "0", f"a {param.declared}, which the kernel never reads"
+        if self.count in (None, param.key):
+            return param.key, f"a {param.declared}, from `shapes`"
+        return MARK, f"a {param.declared} to test with"
+
+    def _field(self, field: Slot) -> _Line:
+        start = f"      {field.key}: "
+        if field.kind == "buffer":
+            return start + field.key, "a pointer to that buffer"
+        if field.kind == "unused":
+            return f"{start}{{u8: zeros({field.size})}}", "bytes that the kernel never reads"
+        value, comment = self._scalar(replace(field, declared=f".{field.scalar_type}"))
+        return f"{start}{{{field.scalar_type}: {value}}}", comment
+
+    def _dtype(self, param: Slot) -> DType | None:
         """Data that is only moved as bits is taken to be like the kernel's other floats of that size."""
         dtype = find_dtype(param.usage.element_type or "")
         if dtype is None or not param.is_only_bits:
@@ -170,15 +149,19 @@ class _Starter:
             (other for other in others if other and other.is_float and other.size == dtype.size), dtype
         )
 
-    def _buffer(self, param: _Param) -> _Line:
+    def _buffer(self, param: Slot) -> _Line:
         dtype = self._dtype(param)
         has_thread_index = bool(self.specials & {"%tid.x", "%laneid"})
         one_each = str(math.prod(self.block) if has_thread_index else 1) if self.has_one_each else None
+        is_addressed = param.usage.is_read or param.usage.is_written
         length = self.count or one_each
+        if param.usage.is_accumulated:  # a total, or bins that nothing counts
+            length = None if param.usage.is_indexed else "1"
         role = "" if param.role == "in" else f", role: {param.role}"
+        role += ", init: zeros" * param.usage.is_accumulated
         text = f"  {param.key}: {{dtype: {dtype or MARK}, shape: [{length or MARK}]{role}}}"
         if unknown := ["its dtype"] * (dtype is None) + ["its lengths"] * (length is None):
-            unseen = "" if param.usage.is_read or param.usage.is_written else ", and check its role"
+            unseen = "" if is_addressed else ", and check its role"
             return text, " and ".join(unknown) + unseen
         use = {"in": "only read", "out": "only written", "inout": "read and written"}[param.role]
         return (
@@ -193,7 +176,11 @@ class _Starter:
             yield from ((f"#   {symbol.name}: {{init: 0}}", "") for symbol in symbols)
 
     def _reference(self) -> Iterator[_Line]:
-        outputs = [p.key + "_data" * (p.kind == "tensor map") for p in self.params if p.role != "in"]
+        outputs = [
+            p.key + "_data" * (p.kind == "tensor map")
+            for p in self.params
+            if p.role != "in" and p.kind != "struct"
+        ]
         operands = [p.key for p in self.params if p.kind in ("buffer", "float") and p.role != "out"]
         yield "", ""
         if not outputs:
@@ -205,7 +192,7 @@ class _Starter:
         yield "# tolerance: {rtol: 1e-5, atol: 1e-5}", "the default depends on the dtype"
         buffers = [param for param in self.params if param.kind == "buffer"]
         dtypes = [self._dtype(param) for param in buffers]
-        if self.count and all(dtypes):
+        if self.count and all(dtypes) and not any(param.usage.is_accumulated for param in buffers):
             moved = [d.size * (1 + (p.role == "inout")) for p, d in zip(buffers, dtypes, strict=True) if d]
             yield f"bytes: {sum(moved)} * {self.count}", "for the GB/s column"
 
@@ -224,5 +211,5 @@ class _Starter:
             for param in self.integers:
                 yield (
                     f"    {param.key}: {MARK}",
-                    f"a {declared_type(param.ptx)} to test with, or a list of them",
+                    f"a {param.declared} to test with, or a list of them",
                 )

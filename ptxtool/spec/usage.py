@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from ptxtool.core.dtypes import DTYPES, find_dtype
+from ptxtool.core.dtypes import DTYPES, DType, find_dtype
 from ptxtool.ir.model import Immediate, Memory, Op, Operand, Register, Routine, Symbol
 from ptxtool.ir.operands import flattened
 
@@ -24,6 +24,10 @@ class Usage:
     value_type: str | None = None  # what the first arithmetic on the value takes it for
     access_types: Counter[str] = field(default_factory=Counter)  # of the loads and stores through it
     data_types: Counter[str] = field(default_factory=Counter)  # of the arithmetic on what they move
+    is_indexed: bool = False  # something is added to the pointer
+    is_accumulated: bool = False  # written by atomics
+    has_address_taken: bool = False  # so a struct may be read at offsets that are not known
+    fields: dict[tuple[int, DType], "Usage"] = field(default_factory=dict)  # of a struct, by offset and type
 
     @property
     def is_pointer(self) -> bool:
@@ -44,7 +48,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class _Contents:
-    """What is known of a register's value. The sets hold params, by position."""
+    """What is known of a register's value. The sets hold params and their fields, by number."""
 
     value_of: frozenset[int] = frozenset()
     points_into: frozenset[int] = frozenset()
@@ -67,7 +71,7 @@ def usage_of(entry: Routine) -> list[Usage]:
     tracer = _Tracer(entry)
     for op in (*entry.ops, *entry.ops):
         tracer.follow(op)
-    return tracer.usages
+    return tracer.usages[: len(entry.params)]
 
 
 def _types(op: Op) -> list[str]:
@@ -82,6 +86,7 @@ class _Tracer:
         self.contents: dict[Register | Symbol, _Contents] = {
             param: _Contents(frozenset({i}), frozenset({i})) for i, param in enumerate(entry.params)
         }
+        self.field_numbers: dict[tuple[int, int, DType], int] = {}
 
     def read(self, *operands: Operand | None) -> _Contents:
         found = _Contents()
@@ -98,6 +103,24 @@ class _Tracer:
             for leaf in flattened(op.operands[0]):
                 if isinstance(leaf, Register):
                     self.contents[leaf] = self.read(leaf) | result if op.guard else result
+        if op.opcode == "ld" and addresses[0].base in self.params:
+            self.load_fields(op, addresses[0])
+
+    def load_fields(self, op: Op, address: Memory) -> None:
+        """Each field of a struct is followed as a param of its own."""
+        param = next(i for i, param in enumerate(self.params) if param is address.base)
+        dtype = find_dtype("".join(_types(op)[-1:]))
+        if dtype is None or not self.params[param].declaration.dims:
+            return
+        for lane, register in enumerate(flattened(op.operands[0])):
+            place = address.offset + lane * dtype.size, dtype
+            if (param, *place) not in self.field_numbers:
+                self.field_numbers[param, *place] = len(self.usages)
+                self.usages.append(Usage(is_loaded=True, value_type=dtype.name if dtype.is_float else None))
+                self.usages[param].fields[place] = self.usages[-1]
+            if isinstance(register, Register):
+                number = frozenset({self.field_numbers[param, *place]})
+                self.contents[register] = _Contents(number, number if dtype.size == 8 else frozenset())
 
     def access(self, op: Op, addresses: list[Memory]) -> _Contents:
         types = _types(op)
@@ -120,6 +143,8 @@ class _Tracer:
                 usage = self.usages[index]
                 usage.is_written |= is_destination or op.opcode == "atom"
                 usage.is_read |= not is_destination or op.opcode == "red"
+                usage.is_accumulated |= op.opcode in ("atom", "red")
+                usage.is_indexed |= bool(address.offset or address.index)
                 usage.access_types.update(types[-1:])
                 usage.data_types.update([stored_as] if stored_as else [])
                 loaded.add(index)
@@ -137,7 +162,7 @@ class _Tracer:
                 self.usages[index].is_converted = True
         if op.opcode in _COPIES:
             for index in sources.value_of:  # `mov` takes a struct param's address
-                self.usages[index].is_loaded = True
+                self.usages[index].is_loaded = self.usages[index].has_address_taken = True
             return sources
         if op.opcode == "cvt" and all(name[0] in "su" for name in types):  # only widens an integer
             self.note_use(sources, types[-1] if types else None)
@@ -154,6 +179,8 @@ class _Tracer:
         self.note_use(sources, source_type)
         carriers = {"add": op.operands[1:], "sub": op.operands[1:2], "mad": op.operands[3:]}
         points_into = self.read(*carriers.get(op.opcode, ())).points_into
+        for index in points_into:
+            self.usages[index].is_indexed = True
         return _Contents(points_into=points_into, computed_as=types[0] if source_type else None)
 
     def note_use(self, sources: _Contents, type_name: str | None) -> None:

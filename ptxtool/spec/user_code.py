@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -38,16 +38,20 @@ class UserFunction:
             return self.where.span
         return read_source(self.where.path).line_span(code.co_firstlineno)
 
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        with _blamed_on(self.where):  # a function written in C may have no signature
+            return list(inspect.signature(self.function).parameters.values())
+
     def argument_names(self, available: Mapping[str, Any]) -> list[str]:
         """Those that the signature names and that exist; with `**rest`, every one."""
-        parameters = inspect.signature(self.function).parameters.values()
-        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in self._parameters):
             return [name for name in available if name != "sample"] + self._named(available)
         return self._named(available)
 
     def _named(self, available: Mapping[str, Any]) -> list[str]:
         names = []
-        for parameter in inspect.signature(self.function).parameters.values():
+        for parameter in self._parameters:
             name = _spec_name(parameter.name, available)
             if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
                 continue
@@ -61,10 +65,11 @@ class UserFunction:
         return names
 
     def call(self, available: Mapping[str, Any]) -> Any:
-        spelt = {_spec_name(name, available): name for name in inspect.signature(self.function).parameters}
+        spelt = {_spec_name(parameter.name, available): parameter.name for parameter in self._parameters}
         arguments = {spelt.get(name, name): available[name] for name in self.argument_names(available)}
+        leading = [arguments.pop(p.name, p.default) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         with _blamed_on(self.where), np.errstate(all="ignore"):
-            return self.function(**arguments)
+            return self.function(*leading, **arguments)
 
 
 def _spec_name(parameter: str, available: Mapping[str, Any]) -> str:
@@ -104,9 +109,9 @@ def _module(path: Path, real_path: str, text: str) -> ModuleType:
 def _blamed_on(where: FunctionName) -> Iterator[None]:
     try:
         yield
-    except DiagnosticError:
+    except (DiagnosticError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # such as `exit()` and `pytest.fail()` raise
         raise DiagnosticError(_explained(error, where)) from None
 
 

@@ -14,6 +14,7 @@ from ptxtool.verify.sampling import Claim
 from ptxtool.verify.tolerance import EXACT, Bound
 
 _POISON_WORD = np.uint64(0xCDCDCDCDCDCDCDCD)
+_MOST_SUSPECTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Comparison:
     wanted: Array  # what each should hold, as Python would show it; NaN where the sample does not say
     checked: Array | None  # a mask in the output's shape; None where every element was compared
     max_abs_error: float  # infinite where a wrong element is NaN or infinite
+    suspects: tuple[int, ...] = ()  # some flat positions outside the sample that hold NaN or infinity
 
     def checked_count(self, size: int) -> int:
         return size if self.checked is None else int(np.count_nonzero(self.checked))
@@ -52,8 +54,9 @@ def is_poison(values: Array, dtype: DType) -> Array:
     return found
 
 
-def compare(output: Array, before: Array, expected: Expected) -> Comparison:
-    dtype = expected.buffer.dtype
+def compare(output: Array, expected: Expected) -> Comparison:
+    dtype, before = expected.buffer.dtype, expected.before
+    suspects = np.empty(0, np.intp)
     found = [_against_claim(output, claim, expected) for claim in expected.claims]
     checked = _mask(output.shape, expected.claims)
     if checked is not None and any(claim.rest_unchanged for claim in expected.claims):
@@ -61,14 +64,18 @@ def compare(output: Array, before: Array, expected: Expected) -> Comparison:
         old, new = (array.reshape(-1)[changed] for array in (before, output))
         found.append((changed, old, largest_difference(new, old, dtype)))
         checked = None
-    elif checked is not None and expected.buffer.is_poisoned:
-        unwritten = _never_written(output, dtype, but=checked)
+    elif checked is not None:
+        odd = (_not_finite if dtype.is_float else _in_poisoned_words)(output, dtype, but=checked)
+        is_unwritten = is_poison(output.reshape(-1)[odd], dtype) & expected.buffer.is_poisoned
+        unwritten = odd[is_unwritten]
+        suspects = odd[~is_unwritten] if dtype.is_float else suspects
         found.append((unwritten, np.full(len(unwritten), np.nan), np.inf if len(unwritten) else 0.0))
         checked.reshape(-1)[unwritten] = True
     filled = [part for part in found if len(part[0])] or found[:1]
     positions, first = np.unique(np.concatenate([part[0] for part in filled]), return_index=True)
     wanted = np.concatenate([_showable(part[1], dtype) for part in filled])[first]
-    return Comparison(positions, wanted, checked, max(part[2] for part in found))
+    some = suspects[:: len(suspects) // _MOST_SUSPECTS + 1]
+    return Comparison(positions, wanted, checked, max(part[2] for part in found), tuple(some.tolist()))
 
 
 def _showable(values: Array, dtype: DType) -> Array:
@@ -112,13 +119,20 @@ def differing(ours: Array, theirs: Array, dtype: DType, but: Array | None = None
     return _where(lambda chunk: a[chunk] != b[chunk], a.size, but)
 
 
-def _never_written(output: Array, dtype: DType, but: Array) -> Array:
-    """An integer may equal the poison by chance, so there it takes eight bytes of it in a row."""
+def _not_finite(output: Array, dtype: DType, but: Array) -> Array:
+    """By the bits, which is many times faster than `isfinite` on the narrow floats."""
+    bits, magnitude = output.reshape(-1).view(dtype.bits), (1 << (8 * dtype.size - 1)) - 1
+    least = int(dtype.narrow(np.inf).view(dtype.bits)) & magnitude
+    return _where(lambda chunk: (bits[chunk] & magnitude) >= least, bits.size, but)
+
+
+def _in_poisoned_words(output: Array, dtype: DType, but: Array) -> Array:
+    """An integer may equal the poison by chance, so it takes eight bytes of it in a row."""
     flat = output.reshape(-1)
 
     def poisoned(chunk: slice) -> Array:
         found = is_poison(flat[chunk], dtype)
-        if not dtype.is_float and found.any():
+        if found.any():
             run = 8 // dtype.size
             whole = len(found) - len(found) % run
             found[:whole] = np.repeat(flat[chunk][:whole].view(np.uint64) == _POISON_WORD, run)

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ptxtool.core.diagnostics import Diagnostic, Note
-from ptxtool.core.source import Span
 from ptxtool.launch import Array
 from ptxtool.spec.buffers import BufferPlan
 from ptxtool.verify import patterns
-from ptxtool.verify.compare import Comparison, is_poison
-from ptxtool.verify.tolerance import Bound
+from ptxtool.verify.compare import Comparison
+from ptxtool.verify.reference import Expected
 
 CODE = "output-mismatch"
 _WORST_SHOWN = 4
@@ -22,53 +21,66 @@ _DIGITS = {1: 3, 2: 5, 4: 8, 8: 17}  # by a float's size
 
 @dataclass(frozen=True, eq=False)
 class Mismatch:
-    buffer: BufferPlan
+    expected: Expected
     output: Array
-    before: Array
     comparison: Comparison
-    bound: Bound
     writer_of: Callable[[str, int], Note | None] | None
 
-    def diagnostic(self, span: Span) -> Diagnostic:
+    @property
+    def buffer(self) -> BufferPlan:
+        return self.expected.buffer
+
+    def diagnostic(self) -> Diagnostic:
         all_positions = self.comparison.positions
         step = -(-len(all_positions) // _MOST_STUDIED)
         positions, wanted = all_positions[::step], self.comparison.wanted[::step]
         unwritten = self._unwritten(positions)
         with np.errstate(all="ignore"):
-            got, before = (a.reshape(-1)[positions].astype(np.float64) for a in (self.output, self.before))
+            got, before = (held.astype(np.float64) for held in self._after_and_before(positions))
             errors = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf)
             relation = None if unwritten.any() else patterns.values(got, wanted.astype(np.float64), before)
         worst = np.argsort(np.where(unwritten, 1.0, -errors), kind="stable")[:_WORST_SHOWN]
         remarks = [*patterns.places(self.buffer, all_positions, self.comparison.checked), relation]
+        remarks += dict.fromkeys(claim.doubt for claim in self.expected.claims if not unwritten.all())
         notes = [
             *(Note(self._element(int(positions[i]), wanted[i], bool(unwritten[i]))) for i in worst),
             *(Note(remark.rstrip(",")) for remark in remarks if remark),
             *self._writer(int(positions[worst[0]]), bool(unwritten[worst[0]])),
         ]
         headline = self._headline(int(np.count_nonzero(self._unwritten(all_positions))))
-        cure = self._cure(bool(np.all(unwritten | (got == before))), errors, wanted)
-        return Diagnostic(CODE, headline, span, cure, notes=tuple(notes))
+        cure = self._cure(bool(np.all(unwritten | (got == before))), got, errors, wanted)
+        return Diagnostic(CODE, headline, self.expected.span, cure, notes=tuple(notes))
 
-    def _cure(self, is_untouched: bool, errors: Array, wanted: Array) -> str:
+    def _cure(self, is_untouched: bool, got: Array, errors: Array, wanted: Array) -> str:
         dtype = self.buffer.dtype
         if is_untouched:
-            return "Check that the grid covers the output, and the kernel's bounds test."
+            meant = (
+                " If it is meant to leave some alone, give the buffer an `init`." * self.buffer.is_poisoned
+            )
+            return f"Check that the grid covers the output, and the kernel's bounds test.{meant}"
+        if self.buffer.is_poisoned and len(got) == self.buffer.size and np.isnan(got).all():
+            return f"`{self.buffer.name}` starts as NaN: if the kernel adds to it, give it `init: zeros`."
         if dtype.is_float and np.all(errors < 4 * dtype.rtol * np.abs(wanted) + dtype.atol):
             return (
                 f"The errors are small enough to be {dtype} rounding: check the precision and the tolerance."
             )
         return "`--dump DIR` saves the arrays, and `--watch LINE` prints registers on the emulator."
 
+    def _after_and_before(self, positions: Array) -> tuple[Array, Array]:
+        return self.output.reshape(-1)[positions], self.expected.before.reshape(-1)[positions]
+
     def _unwritten(self, positions: Array) -> Array:
-        return is_poison(self.output.reshape(-1)[positions], self.buffer.dtype) & self.buffer.is_poisoned
+        after, before = (held.view(self.buffer.dtype.bits) for held in self._after_and_before(positions))
+        return np.asarray((after == before) & self.buffer.is_poisoned)
 
     def _headline(self, unwritten: int) -> str:
         wrong, checked = len(self.comparison.positions), self.comparison.checked_count(self.buffer.size)
         kind = "sampled elements" if checked < self.buffer.size else "elements"
-        start = f"{wrong:,} of {checked:,} {kind} of `{self.buffer.name}`"
+        which = "the one element" if self.buffer.size == 1 else f"{wrong:,} of {checked:,} {kind}"
+        start, bound = f"{which} of `{self.buffer.name}`", self.expected.bound
         if unwritten == wrong:
             return f"{start} {'was' if wrong == 1 else 'were'} never written"
-        how = "wrong" if self.bound.is_exact else f"off by more than {self.bound.description}"
+        how = "wrong" if bound.is_exact else f"off by more than {bound.description}"
         rest = f", and {unwritten:,} of those never written" if unwritten else ""
         return f"{start} {'is' if wrong == 1 else 'are'} {how}{rest}"
 

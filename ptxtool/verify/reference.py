@@ -2,26 +2,23 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ptxtool.core.diagnostics import cannot
 from ptxtool.core.source import Span
 from ptxtool.launch import Array
-from ptxtool.spec.arrays import as_numbers, fitted
 from ptxtool.spec.buffers import BufferPlan, declared_buffers
 from ptxtool.spec.fields import FunctionName
 from ptxtool.spec.inputs import Inputs
 from ptxtool.spec.plan import Plan
-from ptxtool.spec.scope import Lazy, shown
+from ptxtool.spec.scope import Lazy
 from ptxtool.spec.user_code import load_function
+from ptxtool.verify.claims import CODE, check_exact, claims_from
 from ptxtool.verify.coverage import check_none_missing, check_none_unknown
 from ptxtool.verify.formulas import Formulas
-from ptxtool.verify.sampling import LARGE_CASE_ELEMENTS, Claim, LazyArray, Sample
+from ptxtool.verify.sampling import LARGE_CASE_ELEMENTS, Claim, LazyArray, Sample, Suspects
 from ptxtool.verify.tolerance import Bound, Rule, rule_for
-
-CODE = "invalid-reference"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +27,7 @@ class Expected:
     claims: tuple[Claim, ...]  # each with `values` in the shape of `output[index]`
     bound: Bound
     span: Span  # of the reference
+    before: Array  # what the buffer must hold at the launch
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +39,11 @@ class _Claims:
         return sum(claim.values.nbytes for claims in self.by_output.values() for claim in claims)
 
 
-def expectations(inputs: Inputs, may_sample: bool = True) -> dict[str, Expected]:
+def expectations(inputs: Inputs, may_sample: bool = True, suspects: Suspects = ()) -> dict[str, Expected]:
     """For each output but those with `same_as`. The plan must have passed `check_coverage`."""
     plan, reference = inputs.plan, inputs.plan.case.recipe.reference
     is_large = sum(buffer.size for buffer in plan.buffers.values()) > LARGE_CASE_ELEMENTS
-    sample = Sample(inputs.seed, may_sample and is_large)
+    sample = Sample(inputs.seed, may_sample and is_large, suspects)
     outputs = {name: buffer for name, buffer in plan.outputs.items() if buffer.same_as is None}
     if reference is None or not outputs:
         return {}
@@ -57,10 +55,31 @@ def expectations(inputs: Inputs, may_sample: bool = True) -> dict[str, Expected]
         formulas = Formulas(reference, inputs)
         spans = {name: reference[name].span for name in outputs}
         claims = {name: _evaluated(formulas, outputs[name], spans[name], inputs, sample) for name in outputs}
-    return {
-        name: Expected(buffer, claims[name], _bound(buffer, claims[name], inputs, sample), spans[name])
-        for name, buffer in outputs.items()
-    }
+    return {name: _expected(outputs[name], claims[name], spans[name], inputs, sample) for name in outputs}
+
+
+def _expected(
+    output: BufferPlan, claims: tuple[Claim, ...], span: Span, inputs: Inputs, sample: Sample
+) -> Expected:
+    bound, before = _bound(output, claims, inputs, sample), inputs.arrays[output.name]
+    if bound.is_exact:
+        check_exact(claims, output, span)
+    if output.is_poisoned and not output.dtype.is_float:
+        before = _unlike_the_answer(before, claims, output)
+    return Expected(output, claims, bound, span, before)
+
+
+def _unlike_the_answer(poison: Array, claims: tuple[Claim, ...], output: BufferPlan) -> Array:
+    """Integers have no NaN, so where the poison happens to be the right value, its bits are inverted."""
+    value = np.array(output.dtype.poison, output.dtype.bits).view(output.dtype.numpy)
+    clashes = [(claim.index, same) for claim in claims if np.any(same := claim.values == value)]
+    if not clashes:
+        return poison
+    contents = poison.copy()
+    for index, same in clashes:
+        contents[index] = np.where(same, ~value, value)
+    contents.flags.writeable = False
+    return contents
 
 
 def _output_types(plan: Plan) -> Hashable:
@@ -71,7 +90,7 @@ def _evaluated(
     formulas: Formulas, output: BufferPlan, span: Span, inputs: Inputs, sample: Sample
 ) -> tuple[Claim, ...]:
     def evaluate() -> _Claims:
-        return _Claims({output.name: (_checked(formulas.claim(output, sample), output, span),)})
+        return _Claims({output.name: claims_from(formulas.claim(output, sample), output, span)})
 
     needed = inputs.fingerprint(formulas.names_needed(output.name), inputs.plan.scope)
     key = span, output.name, sample, _output_types(inputs.plan), needed
@@ -90,13 +109,16 @@ def _called(where: FunctionName, inputs: Inputs, sample: Sample) -> _Claims:
         if not isinstance(results, Mapping) and results is not None and len(plan.outputs) == 1:
             results = dict.fromkeys(plan.outputs, results)
         if not isinstance(results, Mapping):
-            message = f"`{where.name}` returned {type(results).__name__}, not a dict of outputs"
+            what = "nothing" if results is None else type(results).__name__
+            message = f"`{where.name}` returned {what}, not a dict of outputs"
             cure = f'End it with `return {{"{next(iter(plan.outputs))}": ...}}`.'
             raise cannot(CODE, message, function.span, cure)
         others = _outputs_of_other_variants(plan)
         wanted = {name: result for name, result in results.items() if name not in others}
         check_none_unknown(wanted, plan.outputs, function)
-        return _Claims({n: _claims(result, plan.outputs[n], function.span) for n, result in wanted.items()})
+        return _Claims(
+            {name: claims_from(r, plan.outputs[name], function.span) for name, r in wanted.items()}
+        )
 
     available = plan.scope.beneath(Lazy([*plan.readable], buffer)).beneath({"sample": sample})
     names = function.argument_names(available)
@@ -109,44 +131,6 @@ def _outputs_of_other_variants(plan: Plan) -> set[str]:
     declared = [declared_buffers(file.recipe(variant)) for variant in file.variants]
     names = {name for found in declared for name, buffer in found.items() if buffer.role in ("out", "inout")}
     return names - plan.outputs.keys()
-
-
-def _claims(result: Any, output: BufferPlan, span: Span) -> tuple[Claim, ...]:
-    are_claims = isinstance(result, list | tuple) and result and all(isinstance(r, Claim) for r in result)
-    claims = result if are_claims else [result if isinstance(result, Claim) else Claim(..., result)]
-    return tuple(_checked(claim, output, span) for claim in claims)
-
-
-def _checked(claim: Claim, output: BufferPlan, span: Span) -> Claim:
-    try:
-        shape = np.shape(np.broadcast_to(False, output.shape)[claim.index])
-    except (IndexError, TypeError, ValueError) as error:
-        message = f"the sampled index does not suit `{output.name}`: {error}"
-        raise cannot(CODE, message, span, f"It must index an array of shape {list(output.shape)}.") from None
-    values = as_numbers(claim.values, exact=not output.dtype.is_float)
-    if values is None:
-        message = f"the reference of `{output.name}` is {shown(claim.values)}, not an array of numbers"
-        raise cannot(CODE, message, span, "Give a NumPy array.")
-    values = _comparable(values, output)
-    if (shaped := fitted(values, shape)) is None:
-        part = f"`{output.name}`" if claim.index is ... else "the sampled part"
-        message = (
-            f"the reference of `{output.name}` has the shape {list(values.shape)}, and {part} {list(shape)}"
-        )
-        raise cannot(CODE, message, span, "Make the two shapes agree.")
-    return Claim(claim.index, shaped, claim.rest_unchanged)
-
-
-def _comparable(values: Array, output: BufferPlan) -> Array:
-    """f64, or for an integer output its own dtype, into which integers wrap as the hardware's do."""
-    is_whole = values.dtype.kind in "biu" or (
-        values.dtype == object and all(isinstance(item, int) for item in values.flat)
-    )
-    if output.dtype.is_float or not is_whole:
-        return values.astype(np.float64, copy=False)
-    if values.dtype == object:
-        values = np.asarray(values % (1 << 64)).astype(np.uint64)
-    return output.dtype.narrow(values)
 
 
 def _bound(output: BufferPlan, claims: tuple[Claim, ...], inputs: Inputs, sample: Sample) -> Bound:

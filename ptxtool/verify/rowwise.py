@@ -36,6 +36,13 @@ class Rows(np.lib.mixins.NDArrayOperatorsMixin):
         self.shape = (*choice.lead, *data.shape[1:])
         self.ndim, self.size = len(self.shape), int(np.prod(self.shape))
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.data.dtype
+
+    def astype(self, dtype: Any) -> Rows:
+        return Rows(self.data.astype(dtype), self.choice)
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,8 @@ from ptxtool.launch import Array
 LARGE_CASE_ELEMENTS = 1 << 23  # in all of its buffers
 DEFAULT_COUNT = 512
 
+Suspects = tuple[tuple[tuple[int, ...], int], ...]  # each an output's shape and a flat position in it
+
 
 @dataclass(frozen=True, eq=False)
 class Claim:
@@ -22,12 +25,14 @@ class Claim:
     index: Any
     values: Any
     rest_unchanged: bool = False
+    doubt: str | None = None  # about the reference itself, to be told if the claim fails
 
 
 @dataclass(frozen=True)
 class Sample:
     seed: int
     is_partial: bool
+    suspects: Suspects = ()  # elements that every sample must include
 
     def indices(self, shape: int | Sequence[int], count: int = DEFAULT_COUNT) -> tuple[Array, ...]:
         """Index arrays over these axes, sorted. The same arguments always give the same ones."""
@@ -38,8 +43,17 @@ class Sample:
         generator = np.random.default_rng([self.seed, *lengths])
         edges = _edges(lengths, max(1, count // 16), generator)
         anywhere = generator.integers(total, size=max(count - len(edges), count // 2))
-        positions = np.sort(np.concatenate([edges, anywhere]))
+        positions = np.sort(np.concatenate([edges, anywhere, self._suspect_rows(lengths)]))
         return np.unravel_index(positions[np.diff(positions, prepend=-1) > 0], lengths)
+
+    def _suspect_rows(self, lengths: tuple[int, ...]) -> Array:
+        total = math.prod(lengths)
+        rows = [
+            position * total // math.prod(shape)
+            for shape, position in self.suspects
+            if total in itertools.accumulate(shape, operator.mul)
+        ]
+        return np.array(rows, np.intp)
 
     def at(self, index: Any, values: Any) -> Claim:
         return Claim(index, values)

@@ -1,6 +1,6 @@
 """The warning for a tolerance so loose that a kernel which computes nothing would pass."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,35 +8,39 @@ from ptxtool.core.diagnostics import Diagnostic, Severity
 from ptxtool.launch import Array
 from ptxtool.verify.compare import passing
 from ptxtool.verify.reference import Expected
+from ptxtool.verify.sampling import Claim
 
+_CODE = "weak-tolerance"
 _FIRST_LOOK = 4096  # elements; nearly every idle answer is ruled out within them
 
 
-def weak_tolerance(expected: Expected, before: Array) -> Diagnostic | None:
+def weakness_of(expected: Expected) -> Diagnostic | None:
     """An idle answer that is exactly right, as zeros are for a zero fill, is not the tolerance's fault."""
-    if expected.bound.is_exact or not any(claim.values.size for claim in expected.claims):
+    if not any(claim.values.size for claim in expected.claims):
         return None
-    claim = max(expected.claims, key=lambda claim: claim.values.size)
+    name, claim = expected.buffer.name, max(expected.claims, key=lambda claim: claim.values.size)
     wanted = claim.values.reshape(-1)
-    finite = np.isfinite(wanted)
-    with np.errstate(all="ignore"):
-        mean = float(np.mean(wanted, where=finite)) if finite.any() else 0.0
-    varies = finite.any() and bool(np.any(finite & (wanted != wanted[np.argmax(finite)])))
-    idle_answers: dict[str, Callable[[], Array]] = {
-        "all zeros": lambda: np.broadcast_to(0.0, wanted.shape),
-        f"the constant {mean:.3g}": lambda: np.broadcast_to(mean, wanted.shape) if varies else wanted,
-        "the buffer left untouched": lambda: np.reshape(before[claim.index], -1),
-    }
-    for idle, make in list(idle_answers.items())[: 2 if expected.buffer.is_poisoned else 3]:
-        if _passes_though_wrong(make(), wanted, expected):
-            return Diagnostic(
-                "weak-tolerance",
-                f"{idle} would also pass as `{expected.buffer.name}`, within {expected.bound.description}",
-                expected.bound.span or expected.span,
-                "Tighten the tolerance, or choose inputs that spread the output wider.",
-                Severity.WARNING,
-            )
+    if np.isnan(wanted[0]) and all(np.isnan(each.values).all() for each in expected.claims):
+        message = f"the reference of `{name}` is NaN in every element, so any kernel that gives NaN passes"
+        cure = "Choose inputs for which it is defined, such as `init: {uniform: [0.1, 2]}`."
+        return Diagnostic(_CODE, message, expected.span, cure, Severity.WARNING)
+    for idle, answer in () if expected.bound.is_exact else _idle_answers(wanted, claim, expected):
+        if _passes_though_wrong(answer, wanted, expected):
+            message = f"{idle} would also pass as `{name}`, within {expected.bound.description}"
+            cure = "Tighten the tolerance, or choose inputs that spread the output wider."
+            return Diagnostic(_CODE, message, expected.bound.span or expected.span, cure, Severity.WARNING)
     return None
+
+
+def _idle_answers(wanted: Array, claim: Claim, expected: Expected) -> Iterator[tuple[str, Array]]:
+    yield "all zeros", np.broadcast_to(0.0, wanted.shape)
+    finite = np.isfinite(wanted)
+    if np.any(finite & (wanted != wanted[np.argmax(finite)])):
+        with np.errstate(all="ignore"):
+            mean = float(np.mean(wanted, where=finite))
+        yield f"the constant {mean:.3g}", np.broadcast_to(mean, wanted.shape)
+    if not expected.buffer.is_poisoned:
+        yield "the buffer left untouched", np.reshape(expected.before[claim.index], -1)
 
 
 def _passes_though_wrong(answer: Array, wanted: Array, expected: Expected) -> bool:

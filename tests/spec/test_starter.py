@@ -28,7 +28,7 @@ def params_of(spec):
         ),
         (
             "ld.global.s8 %r0, [%a]; add.s32 %r0, %r0, 1; mov.b64 %a, %b; red.global.add.s32 [%a], %r0;",
-            ["a: {dtype: s8, shape: [1]}", "b: {dtype: s32, shape: [1], role: inout}"],
+            ["a: {dtype: s8, shape: [1]}", "b: {dtype: s32, shape: [1], role: inout, init: zeros}"],
         ),
         (
             "cvta.to.global.u64 %a, %a; add.u64 %a, %a, %b; st.global.f32 [%a], 0f00000000;",
@@ -96,3 +96,27 @@ def test_the_first_kernel_walk(cli, tmp_path, monkeypatch):
             assert not stated or stated[2] in " ".join(ran.out.split())
             commands += 1
     assert commands == 8
+
+
+def test_a_struct_is_laid_out_from_its_loads(cli, kernel_file, write):
+    body = """
+        .reg .u64 %to; .reg .f32 %a, %b;
+        ld.param.u64 %to, [args+8];
+        ld.param.v2.f32 {%a, %b}, [args+16];
+        sub.f32 %a, %a, %b;
+        st.global.f32 [%to], %a;
+    """
+    path = kernel_file(body, params=".param .align 8 .b8 args[32]")
+    spec = path.with_suffix(".yaml")
+    assert cli("init", path, "-o", spec).code == 0
+    text = spec.read_text()
+    fields = [line.partition("#")[0].strip() for line in text.splitlines() if line.startswith("      ")]
+    assert fields == [
+        "unused0: {u8: zeros(8)}",
+        "out: out",
+        "alpha0: {f32: 0.5}",
+        "alpha1: {f32: 0.5}",
+        "unused1: {u8: zeros(8)}",
+    ]
+    text = text.replace("out: FILL_IN", "out: alpha0 - alpha1").replace("{f32: 0.5}", "{f32: 3}", 1)
+    assert cli("run", write("k.yaml", text), "--backend", "cpu").code == 0

@@ -115,3 +115,24 @@ def test_an_empty_sample_verifies_nothing(write):
     write("ref.py", "def f(sample):\n    return {'out': sample.at(slice(0), 0)}")
     result = run(spec(write, "ref.py:f"), lambda x, w, out: out.fill(1))
     assert (result.status, result.diagnostics[0].code) == ("error", "nothing-to-verify")
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64", "e4m3"])
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+def test_nan_and_infinity_outside_the_sample_are_judged_too(write, dtype, odd):
+    path = spec(write, "{out: x}", dtype=dtype)
+    [claim] = prepare(path, verify=True).expected["out"].claims
+    row = min({*range(128)} - {*claim.index[0][claim.index[1] == 70]})
+
+    def kernel(x, w, out):
+        out[...] = x
+        out[row, 70] = odd
+
+    [problem] = run(path, kernel).diagnostics
+    assert problem.notes[0].message.startswith(f"out[{row}, 70] is ")
+
+
+def test_infinity_outside_the_sample_passes_where_it_is_right(write):
+    path = spec(write, "{out: where(x > 2, inf, x)}")
+    result = run(path, lambda x, w, out: np.copyto(out, np.where(x > 2, np.inf, x)))
+    assert (result.status, result.diagnostics) == ("passed", ())

@@ -186,7 +186,7 @@ def test_a_function_gets_wide_copies_of_what_it_names(write):
         ("import no_such_module", "python-error", 1, "ModuleNotFoundError"),
         ("\ndef f(x, row):\n    pass", "python-error", 2, "Did you mean `rows`?"),
         ("def ff(x):\n    pass", "python-error", 5, "Did you mean `ff`?"),
-        ("def f(x):\n    pass", "invalid-reference", 1, "returned NoneType"),
+        ("def f(x):\n    pass", "invalid-reference", 1, "returned nothing"),
         ("def f(x):\n    return {}", "invalid-reference", 1, "nothing for the output `out`"),
         ("def f(x):\n    return {'out': x, 'x': x}", "invalid-reference", 1, "returns `x`"),
         ("def f(x):\n    return {'out': x.T}", "invalid-reference", 1, "shape [64, 10]"),
@@ -217,3 +217,29 @@ def test_faults_in_a_function(write, body, code, line, words):
 def test_nothing_goes_unchecked_by_a_slip(write, options, words):
     [problem] = problems(spec(write, **options))
     assert words in f"{problem.message} {problem.help}"
+
+
+def test_a_broadcast_reference_is_pointed_out(write):
+    result = run(spec(write, "max(x, 0)"), lambda x, out: copy(np.maximum(x, 0), out))
+    assert "the reference has the shape [64], and was broadcast to [10, 64]" in story(result)
+
+
+def test_adding_to_poison_is_pointed_out(write):
+    assert "give it `init: zeros`" in story(run(spec(write), lambda x, out: out.fill(np.nan)))
+
+
+def test_a_reference_that_is_all_nan_draws_a_warning(write):
+    result = run(spec(write, "log(-abs(x))"), lambda x, out: out.fill(np.nan))
+    assert (result.status, result.diagnostics[0].code) == ("passed", "weak-tolerance")
+    assert "NaN in every element" in story(result)
+
+
+def test_a_function_may_take_its_arguments_by_position_only(write):
+    write("r.py", "def f(x, gain=1, /): return gain * x")
+    assert run(spec(write, "r.py:f"), copy).status == "passed"
+
+
+@pytest.mark.parametrize("code", ["def f(x): raise BaseException('stop')", "f = max"])
+def test_no_function_ends_in_a_traceback(write, code):
+    write("r.py", code)
+    assert [problem.code for problem in problems(spec(write, "r.py:f"))] == ["python-error"]
