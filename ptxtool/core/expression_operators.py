@@ -202,6 +202,12 @@ def _range(*arguments: int) -> range:
     return numbers
 
 
+def _int(*arguments: Any) -> int:
+    value = int(*arguments)
+    _check_bits(value.bit_length())
+    return value
+
+
 def _log2(value: float) -> float:
     """An integer for a power of two, so that it serves as a shift count."""
     is_power_of_two = isinstance(value, int) and value > 0 and value.bit_count() == 1
@@ -229,7 +235,7 @@ SCALAR_FUNCTIONS: Mapping[str, Function] = {
     "float": float,
     "floor": math.floor,
     "gcd": math.gcd,
-    "int": int,
+    "int": _int,
     "len": len,
     "log": math.log,
     "log2": _log2,

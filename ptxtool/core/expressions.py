@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ptxtool.core.expression_operators import (
     CONSTANTS,
+    MAX_INTEGER_BITS,
     OPERATORS,
     SCALAR_FUNCTIONS,
     Function,
@@ -109,6 +110,9 @@ class _Compiler:
     def constant(self, node: ast.Constant) -> _Code:
         if isinstance(node.value, bytes | complex):
             raise self.refusal(node)
+        if isinstance(node.value, int) and node.value.bit_length() > MAX_INTEGER_BITS:
+            message = f"this integer is over the limit of {MAX_INTEGER_BITS:,} bits"
+            raise ExpressionError(message, *self.parsed.extent(node), "Use a smaller value.")
         return lambda scope: node.value
 
     def name(self, node: ast.Name) -> _Code:

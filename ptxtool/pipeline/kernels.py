@@ -1,17 +1,23 @@
 """The kernels of a run, each loaded and assembled once however many cases and threads use it."""
 
+import re
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ptxtool.core.diagnostics import Diagnostic
+from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity
 from ptxtool.core.source import Span
 from ptxtool.core.targets import Arch
 from ptxtool.launch import Program
-from ptxtool.pipeline.loading import MACRO_SUFFIX, STDIN, Kernel, assemble_kernel, load_kernel
+from ptxtool.pipeline.loading import MACRO_SUFFIX, STDIN, Kernel, assemble_kernel, load_kernel, parse_kernel
 from ptxtool.spec.cases import Setting
+from ptxtool.toolchain.binary import Binary
+
+_ENCODING_CODES = ("byte-order-mark", "non-ascii", "utf-16")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 T = TypeVar("T")
 
@@ -32,10 +38,22 @@ class Kernels:
         """With ptxas's warnings."""
 
         def assemble() -> tuple[Program, list[Diagnostic]]:
-            binary, warnings = assemble_kernel(kernel, arch, self._ptxas)
+            binary, warnings = self._assembled(kernel, arch)
             return Program(kernel.unit, binary), warnings
 
         return self._once((kernel, arch), assemble)
+
+    def _assembled(self, kernel: Kernel, arch: Arch) -> tuple[Binary | None, list[Diagnostic]]:
+        """How a file was saved has no bearing on what it computes, so here that is only a warning."""
+        try:
+            return assemble_kernel(kernel, arch, self._ptxas)
+        except DiagnosticError as error:
+            refusals = error.diagnostics
+            if not all(refusal.code in _ENCODING_CODES for refusal in refusals):
+                raise
+        in_ascii = replace(kernel.source, text=_NOT_ASCII.sub(" ", kernel.source.text), encoding="utf-8")
+        binary, warnings = assemble_kernel(parse_kernel(in_ascii), arch, self._ptxas)
+        return binary, [*(replace(refusal, severity=Severity.WARNING) for refusal in refusals), *warnings]
 
     def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
         future: Future[T] = Future()

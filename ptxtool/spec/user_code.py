@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -43,10 +43,10 @@ class UserFunction:
         with _blamed_on(self.where):  # a function written in C may have no signature
             return list(inspect.signature(self.function).parameters.values())
 
-    def argument_names(self, available: Mapping[str, Any]) -> list[str]:
+    def argument_names(self, available: Mapping[str, Any], only_if_named: Collection[str] = ()) -> list[str]:
         """Those that the signature names and that exist; with `**rest`, every one."""
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in self._parameters):
-            return [name for name in available if name != "sample"] + self._named(available)
+            return [name for name in available if name not in only_if_named] + self._named(available)
         return self._named(available)
 
     def _named(self, available: Mapping[str, Any]) -> list[str]:
@@ -64,9 +64,10 @@ class UserFunction:
                 raise cannot(CODE, message, self.span, suggest(name, available, "It can take"))
         return names
 
-    def call(self, available: Mapping[str, Any]) -> Any:
+    def call(self, available: Mapping[str, Any], only_if_named: Collection[str] = ()) -> Any:
         spelt = {_spec_name(parameter.name, available): parameter.name for parameter in self._parameters}
-        arguments = {spelt.get(name, name): available[name] for name in self.argument_names(available)}
+        names = self.argument_names(available, only_if_named)
+        arguments = {spelt.get(name, name): available[name] for name in names}
         leading = [arguments.pop(p.name, p.default) for p in self._parameters if p.kind is p.POSITIONAL_ONLY]
         with _blamed_on(self.where), np.errstate(all="ignore"):
             return self.function(*leading, **arguments)

@@ -16,6 +16,7 @@ from ptxtool.verify.reference import Expected
 CODE = "output-mismatch"
 _WORST_SHOWN = 4
 _MOST_STUDIED = 1 << 20  # wrong elements, evenly spaced; studying more would say no more
+_SUM_ROUNDING = 256  # units in the last place: what some tens of thousands of terms gather
 _DIGITS = {1: 3, 2: 5, 4: 8, 8: 17}  # by a float's size
 
 
@@ -60,11 +61,27 @@ class Mismatch:
             return f"Check that the grid covers the output, and the kernel's bounds test.{meant}"
         if self.buffer.is_poisoned and len(got) == self.buffer.size and np.isnan(got).all():
             return f"`{self.buffer.name}` starts as NaN: if the kernel adds to it, give it `init: zeros`."
+        if (
+            dtype.name == "f32"
+            and errors.max() < _SUM_ROUNDING * np.finfo(np.float32).eps * self._typical_size()
+        ):
+            return (
+                f"Beside outputs of about {self._typical_size():.2g}, these errors could be the rounding of "
+                f"a long f32 sum. If so, give a `baseline`, or an `atol` over {errors.max():.2g}."
+            )
         if dtype.is_float and np.all(errors < 4 * dtype.rtol * np.abs(wanted) + dtype.atol):
             return (
                 f"The errors are small enough to be {dtype} rounding: check the precision and the tolerance."
             )
         return "`--dump DIR` saves the arrays, and `--watch LINE` prints registers on the emulator."
+
+    def _typical_size(self) -> float:
+        """The root mean square of the right values."""
+        some = [claim.values.flat[:_MOST_STUDIED] for claim in self.expected.claims]
+        values = np.concatenate([[], *some])
+        with np.errstate(all="ignore"):
+            values = values[np.isfinite(values)]
+            return float(np.linalg.norm(values) / math.sqrt(max(1, values.size)))
 
     def _after_and_before(self, positions: Array) -> tuple[Array, Array]:
         return self.output.reshape(-1)[positions], self.expected.before.reshape(-1)[positions]

@@ -101,11 +101,11 @@ def _called(where: FunctionName, inputs: Inputs, sample: Sample) -> _Claims:
     plan, function = inputs.plan, load_function(where)
 
     def buffer(name: str) -> Array | LazyArray:
-        is_lazy = "sample" in names and plan.readable[name].dtype.is_float
+        is_lazy = "sample" in names and helpers and plan.readable[name].dtype.is_float
         return LazyArray(inputs.arrays[name], plan.readable[name].dtype) if is_lazy else inputs.widened(name)
 
     def call() -> _Claims:
-        results = function.call(available)
+        results = function.call(available, helpers)
         if not isinstance(results, Mapping) and results is not None and len(plan.outputs) == 1:
             results = dict.fromkeys(plan.outputs, results)
         if not isinstance(results, Mapping):
@@ -120,8 +120,9 @@ def _called(where: FunctionName, inputs: Inputs, sample: Sample) -> _Claims:
             {name: claims_from(r, plan.outputs[name], function.span) for name, r in wanted.items()}
         )
 
-    available = plan.scope.beneath(Lazy([*plan.readable], buffer)).beneath({"sample": sample})
-    names = function.argument_names(available)
+    helpers = {} if "sample" in plan.readable else {"sample": sample}
+    available = plan.scope.beneath(Lazy([*plan.readable], buffer)).beneath(helpers)
+    names = function.argument_names(available, helpers)
     key = function.function, sample, _output_types(plan), inputs.fingerprint(names, plan.scope)
     return inputs.memo.get(key, call)
 

@@ -28,10 +28,12 @@ def bomb(opener, closer):
         ("shape: [n]}", "shape: [0, 2**100]}", "cannot have the shape"),
         ("tail: {n: 1000}", "n: 1000", "Write `NAME: {n: 1000}`"),
         ("tail: {n: 1000}", "- {n: 1000}", "in place of a `-`"),
+        ("block: 256", f"block: 0x{'f' * 9000}", "over the limit of 1,024 bits"),
+        ("block: 256", "block: int('f' * 9000, 16)", "over the limit of 1,024 bits"),
         ("shapes:", bomb("[", "]"), "over the limit of 1,048,576 items"),
         ("shapes:", bomb("(", ")"), "over the limit of 1,048,576 items"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_the_line_and_the_cure_are_named(ran, old, new, words):
     result = ran(old, new)
@@ -79,3 +81,17 @@ def test_an_entry_goes_by_its_cpp_name(cli, write):
 def test_a_negative_seed_is_refused_from_python_too(write):
     with pytest.raises(ptxtool.DiagnosticError, match="the seed is -1"):
         ptxtool.run(write("a.yaml", SCALE), seed=-1, backend="cpu")
+
+
+@pytest.mark.parametrize("suffix", ["ptx", "ptxm"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_a_kernel_runs_however_it_was_saved(ran, write, encoding, suffix):
+    write(f"a b/k.{suffix}", f"// caf\xe9\n{KERNELS.read_text()}".replace("\n", "\r\n").encode(encoding))
+    result = ran(f"'{KERNELS}'", f"a b\\k.{suffix}")
+    assert (result.code, result.json["results"][0]["max_abs_error"]) == (0, 0)
+    assert {*result.codes} <= {"byte-order-mark", "non-ascii", "utf-16"}
+
+
+def test_a_badly_saved_kernel_still_fails_for_its_other_faults(ran, write):
+    write("k.ptx", KERNELS.read_text().replace("mul.f32", "mul.f33", 1).encode("utf-16"))
+    assert ran(str(KERNELS), "k.ptx").code == 1

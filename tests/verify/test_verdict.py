@@ -243,3 +243,16 @@ def test_a_function_may_take_its_arguments_by_position_only(write):
 def test_no_function_ends_in_a_traceback(write, code):
     write("r.py", code)
     assert [problem.code for problem in problems(spec(write, "r.py:f"))] == ["python-error"]
+
+
+def test_a_buffer_may_be_named_sample(write):
+    write("r.py", "def f(**buffers): return buffers['sample']")
+    path = spec(write, "r.py:f")
+    path.write_text(path.read_text().replace("  x:", "  sample:"))
+    assert run(path, lambda sample, out: copy(sample, out)).status == "passed"
+
+
+def test_the_rounding_of_a_long_sum_is_told_from_a_fault(write):
+    path = spec(write, x="init: 100 * normal()")
+    assert "a long f32 sum" in story(run(path, lambda x, out: copy(x + 1e-3, out)))
+    assert "a long f32 sum" not in story(run(path, lambda x, out: copy(x + 1, out)))
