@@ -32,6 +32,8 @@ def view_of(value: Any, what: str) -> ArrayView | None:
     """None for what is no array."""
     if isinstance(value, np.ndarray):
         _require(not value.dtype.hasobject, f"{what} holds Python objects", "Give it a numeric dtype.")
+        cure = 'Convert it with `.astype(array.dtype.newbyteorder("="))`.'
+        _require(value.dtype.isnative, f"{what} is big-endian", cure)
         _require_contiguous(value.flags.c_contiguous, what)
         return ArrayView(value, value.ctypes.data, value.shape, value.dtype.name, value.itemsize)
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):

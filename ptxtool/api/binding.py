@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from ptxtool import launch
 from ptxtool.api.arrays import ArrayView, view_of
 from ptxtool.api.tensor_map import TensorMap, layout_of
 from ptxtool.core.diagnostics import DiagnosticError, cannot
 from ptxtool.core.dtypes import DType, dtype_of, find_dtype
 from ptxtool.ir.model import Register, Routine, Symbol
 from ptxtool.launch import Argument, Pointer, Scalar, Struct
+from ptxtool.spec.structs import rounded, size_and_align, struct_of
 from ptxtool.spec.usage import usage_of
-
-_SIZES_AND_ALIGNS = {Pointer: (8, 8), launch.TensorMap: (128, 64)}
 
 
 class Binding:
@@ -40,11 +37,11 @@ class Binding:
                 else value.item()
             )
         argument = self._typed(value, param.name) or self._number(value, index, wanted)
-        size = _size_and_align(argument)[0]
+        size = size_and_align(argument)[0]
         if (
             isinstance(argument, Struct)
             and isinstance(param, Symbol)
-            and _rounded(size, param.align) == wanted
+            and rounded(size, param.align) == wanted
         ):
             return Struct(wanted, argument.fields)
         if size != wanted or (isinstance(argument, Pointer) and param.type == "f64"):
@@ -66,26 +63,19 @@ class Binding:
             return Scalar(value)
         if value is None:
             return Scalar(bytes(8))
-        return self._struct(value, name) if isinstance(value, tuple) else None
+        if isinstance(value, tuple):
+            return struct_of(self._field(item, f"{name}[{index}]") for index, item in enumerate(value))
+        return None
 
     def _pointer(self, view: ArrayView, name: str) -> Pointer:
         self.arrays[name] = view
         return Pointer(name)
 
-    def _struct(self, members: tuple[Any, ...], name: str) -> Struct:
-        fields: list[tuple[int, Scalar | Pointer | launch.TensorMap]] = []
-        end, struct_align = 0, 1
-        for position, value in enumerate(members):
-            member = self._typed(value, f"{name}[{position}]")
-            if member is None:
-                message = f"field {position} of `{name}` is a bare {type(value).__name__}, which has no size"
-                raise cannot("param-mismatch", message, help="Write it as, say, `numpy.uint32(n)`.")
-            size, align = _size_and_align(member)
-            start, struct_align = _rounded(end, align), max(struct_align, align)
-            parts = member.fields if isinstance(member, Struct) else ((0, member),)
-            fields += [(start + offset, part) for offset, part in parts]
-            end = start + size
-        return Struct(_rounded(end, struct_align), tuple(fields))
+    def _field(self, value: object, name: str) -> Argument:
+        if (member := self._typed(value, name)) is None:
+            message = f"the field `{name}` is a bare {type(value).__name__}, which has no size"
+            raise cannot("param-mismatch", message, help="Write it as, say, `numpy.uint32(n)`.")
+        return member
 
     def _number(self, value: object, index: int, size: int) -> Scalar:
         param = self._entry.params[index]
@@ -114,19 +104,6 @@ def _packed(value: int | float, dtype: DType) -> bytes | None:
     if isinstance(value, float) or not -(1 << 8 * dtype.size - 1) <= value <= dtype.integer_range[1]:
         return None
     return value.to_bytes(dtype.size, "little", signed=value < 0)
-
-
-def _size_and_align(argument: Argument) -> tuple[int, int]:
-    if isinstance(argument, Scalar):
-        size = len(argument.data)
-        return size, min(size & -size, 8) or 1
-    if isinstance(argument, Struct):
-        return argument.size, max((_size_and_align(part)[1] for _, part in argument.fields), default=1)
-    return _SIZES_AND_ALIGNS[type(argument)]
-
-
-def _rounded(size: int, align: int) -> int:
-    return -(-size // align) * align
 
 
 def _mismatch(param: Symbol | Register, problem: str, cure: str) -> DiagnosticError:

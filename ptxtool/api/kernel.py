@@ -12,12 +12,12 @@ from ptxtool.api.commands import BackendName, Values, check_backend_name
 from ptxtool.api.host_arrays import run_on_host_arrays
 from ptxtool.backends.gpu.in_process import open_card
 from ptxtool.core.diagnostics import cannot
-from ptxtool.core.expressions import suggest
 from ptxtool.core.targets import Arch
 from ptxtool.ir.model import Routine
 from ptxtool.launch import Backend, Dim3, Launch, Program
 from ptxtool.pipeline import loading
 from ptxtool.pipeline.backends import open_backend
+from ptxtool.spec.entries import entry_names, find_entry
 
 Extent = int | Sequence[int]
 
@@ -146,12 +146,14 @@ def load(
     check_backend_name(backend)
     kernel = loading.load_kernel(path, defines)
     entries = kernel.unit.entries
-    if entry is None and len(entries) == 1:
-        (entry,) = entries
-    if entry is None or entry not in entries:
-        message = f"{path} has no entry `{entry}`" if entry else f"{path} has {len(entries)} entries"
-        raise cannot("bad-usage", message, help=suggest(entry or "", entries, "Name one of"))
-    return Kernel(kernel, entries[entry], backend, device)
+    if entry is None and len(entries) != 1:
+        cure = (
+            f"Name one of {', '.join(entry_names(kernel.unit))}." if entries else "A kernel is an `.entry`."
+        )
+        raise cannot("bad-usage", f"{path} has {len(entries)} entries", help=cure)
+    return Kernel(
+        kernel, find_entry(kernel.unit, entry or next(iter(entries), ""), "bad-usage"), backend, device
+    )
 
 
 @cache

@@ -121,6 +121,10 @@ def _diagnose(comparison: Comparison, threshold: float) -> Iterator[Diagnostic]:
             f"the noise is {comparison.noise:.1%} and the threshold {100 * threshold:g}%"
         )
         yield Diagnostic("slower", message, help="If that is meant, save the new report as the baseline.")
+    elif verdict is Verdict.UNTIMED and (comparison.old_us or comparison.new_us):
+        message = f"{title} has no time in the {'new' if comparison.old_us else 'old'} report to compare"
+        cure = "The emulator gives none: save both reports with `--backend gpu`."
+        yield Diagnostic("time-missing", message, None, cure, Severity.WARNING)
     elif verdict is Verdict.GONE:
         cure = "Run the same specs and shapes as the baseline did, or save a new baseline."
         yield Diagnostic("case-gone", f"{title} is missing or skipped in the new report", help=cure)

@@ -94,6 +94,7 @@ X = words(range(8))
         ((X, X, 1.5, 1), {}, "cannot hold 1.5"),
         (([1], X, 1, 1), {}, "cannot take list"),
         ((X[::2], X, 1, 1), {}, "`x` is not contiguous"),
+        ((X.astype(">u4"), X, 1, 1), {}, "`x` is big-endian"),
         (((1, 2), X, 1, 1), {}, "bare int"),
         ((ptxtool.TensorMap(X, box=(2, 4)), X, 1, 1), {}, "do not suit the shape"),
         ((ptxtool.TensorMap(X, box=(4,), shape=(9,)), X, 1, 1), {}, "reaches 36 bytes"),
@@ -108,3 +109,9 @@ def test_a_wrong_argument_is_named(arguments, shape, expected):
 
 def test_a_misspelt_entry_gets_a_suggestion():
     assert "`greet`" in refusal(lambda: ptxtool.load(KERNELS, "gret")).help
+
+
+def test_an_entry_may_go_by_its_cpp_name(kernel_file):
+    path = kernel_file("ret;", prelude=".visible .entry _Z9transposev() { ret; }")
+    assert ptxtool.load(path, "transpose").name == "_Z9transposev"
+    assert "transpose, k" in refusal(lambda: ptxtool.load(path)).help

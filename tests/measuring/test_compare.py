@@ -46,6 +46,8 @@ FAILED = {"time": None, "status": "failed"}
         (case(1.1), case(1.2), "same", 0, []),
         (case(1.1), case(1.5), "slower", 1, ["slower"]),
         (case(None), case(None), "untimed", 0, []),
+        (case(), case(None), "untimed", 0, ["time-missing"]),
+        (case(None), case(), "untimed", 0, ["time-missing"]),
         (case(), case(**FAILED), "newly-fails", 1, ["case-fails"]),
         (case(), case(None, status="error"), "newly-fails", 1, ["case-fails"]),
         (case(**FAILED), case(**FAILED), "still-fails", 0, ["case-fails"]),
