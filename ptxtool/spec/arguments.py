@@ -16,11 +16,11 @@ from ptxtool.spec.document import Node
 from ptxtool.spec.fields import Expression, span_of
 from ptxtool.spec.model import BufferSpec, Param, StructSpec, TensorMapSpec, TypedScalar
 from ptxtool.spec.scope import Scope, shown, whole_number, wrong_value
-from ptxtool.spec.tensor_maps import TENSOR_MAP_ALIGN, TENSOR_MAP_BYTES, bind_tensor_map
+from ptxtool.spec.structs import rounded, size_and_align, struct_of
+from ptxtool.spec.tensor_maps import TENSOR_MAP_ALIGN, bind_tensor_map
 from ptxtool.spec.usage import usage_of
 
 _CODE = "param-mismatch"
-_POINTER_BYTES = 8
 _NAME_DECORATION = re.compile(r"^%?_*(?:(?:param|arg|p)_)?|_(?:ptr|param|arg)$")
 
 PtxParam = Symbol | Register
@@ -81,9 +81,9 @@ class Binder:
 
     def _argument(self, name: str, param: Param, target: PtxParam, span: Span) -> Argument:
         argument = self._composite(name, param) or self._untyped(name, param, target)
-        size, wanted = _size_and_align(argument)[0], size_of(target)
+        size, wanted = size_and_align(argument)[0], size_of(target)
         if isinstance(argument, Struct) and isinstance(target, Symbol):
-            size = wanted if _rounded(size, target.align) == wanted else size
+            size = wanted if rounded(size, target.align) == wanted else size
             argument = Struct(size, argument.fields)
         if size != wanted or (isinstance(argument, Pointer) and target.type == "f64"):
             what, cure = _DESCRIPTIONS[type(argument)]
@@ -115,8 +115,7 @@ class Binder:
                 if items is not value:
                     return packed[0]
                 self.scalars.pop(name, None)
-                size = param.dtype.size
-                return Struct(size * len(packed), tuple((size * i, item) for i, item in enumerate(packed)))
+                return struct_of(packed)
         value = self._value(name, param)
         if not isinstance(value, Address):
             return None
@@ -176,8 +175,7 @@ class Binder:
         return int(value).to_bytes(dtype.size, "little", signed=least < 0)
 
     def _struct(self, spec: StructSpec) -> Struct:
-        fields: list[tuple[int, Scalar | Pointer | TensorMap]] = []
-        end, struct_align = 0, 1
+        members = []
         inner = Binder(self.entry, self.scope, self.addresses, ())
         for name, param in spec.struct.items():
             member = None if isinstance(param, BufferSpec) else inner._composite(name, param)
@@ -185,15 +183,11 @@ class Binder:
                 message = f"the field `{name}` is neither a named buffer nor a typed value"
                 cure = "Write `{u32: n}` or `{f32: 0.5}`, or declare a buffer under `buffers` and name it."
                 raise self._error(message, span_of(name), cure, None)
-            size, align = _size_and_align(member)
-            start, struct_align = _rounded(end, align), max(struct_align, align)
-            parts = member.fields if isinstance(member, Struct) else ((0, member),)
-            fields += [(start + offset, part) for offset, part in parts]
-            end = start + size
+            members.append(member)
         for name, value in inner.scalars.items():
             if name not in self.scope:  # a field lends its name to the reference, but hides no value
                 self.scalars.setdefault(name, value)
-        return Struct(_rounded(end, struct_align), tuple(fields))
+        return struct_of(members)
 
 
 _DESCRIPTIONS: Mapping[type, tuple[str, str]] = {
@@ -202,18 +196,3 @@ _DESCRIPTIONS: Mapping[type, tuple[str, str]] = {
     Struct: ("a struct", "List every field, in order; padding is added as in C."),
     Scalar: ("a typed value", "Give it the param's own size."),
 }
-
-
-def _size_and_align(argument: Argument) -> tuple[int, int]:
-    match argument:
-        case Pointer():
-            return _POINTER_BYTES, _POINTER_BYTES
-        case TensorMap():
-            return TENSOR_MAP_BYTES, TENSOR_MAP_ALIGN
-        case Struct():
-            return argument.size, max((_size_and_align(part)[1] for _, part in argument.fields), default=1)
-    return len(argument.data), len(argument.data)
-
-
-def _rounded(size: int, align: int) -> int:
-    return -(-size // align) * align

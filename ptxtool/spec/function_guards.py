@@ -48,7 +48,7 @@ def bounded(function: Function, result_shape: Callable[..., Any]) -> Function:
 
 
 def numbers_only(name: str, function: Function) -> Function:
-    """Text gets through only where the function takes a word, such as a mode."""
+    """Text gets through only where the function takes a word, such as a mode, and no object gets out."""
     word_position = _WORD_POSITIONS.get(name, ())
 
     def call(*arguments: Any, **options: Any) -> Any:
@@ -57,6 +57,9 @@ def numbers_only(name: str, function: Function) -> Function:
             return value if is_word else as_operand(value)
 
         positional = [taken(*pair) for pair in enumerate(arguments)]
-        return function(*positional, **{key: taken(key, value) for key, value in options.items()})
+        result = function(*positional, **{key: taken(key, value) for key, value in options.items()})
+        if hasattr(result, "dtype") and result.dtype.hasobject:
+            raise TypeError("an array cannot hold None or `...`")
+        return result
 
     return call

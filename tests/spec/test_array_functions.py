@@ -102,6 +102,7 @@ def test_idioms_of_numpy_and_c(text, expected):
         ("cumsum(x, 0, None, x)", "2 arguments by position"),
         ("add(x, 1, where=x > 9)", "leaves elements unset"),
         ("power([2**62, None], 10**9)", "cannot hold None"),
+        ("append(None, 3)[1:] ** 10**9", "cannot hold None"),
         ("full(1 << 27, 'text')", "expected numbers"),
         ("add.outer(ones(1 << 15), ones(1 << 15))", "over the limit"),
         ("split(x[:, :0], 10**9, 1)", "more parts than elements"),
