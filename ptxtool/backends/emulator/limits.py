@@ -7,6 +7,7 @@ REGISTERS_PER_BLOCK = 65536
 # What an H100 holds at once. Blocks that wait on one another get this much room, and no more.
 MAX_RESIDENT_THREADS = 132 * 2048
 MAX_RESIDENT_BLOCKS = 132 * 32
+RESERVED_SHARED = range(64, 1024)  # below a block's first variable; cooperative groups keep scratch there
 MAX_CALL_DEPTH = 1024
 ALLOCA_BYTES = 1024  # for each thread: the driver's default stack
 

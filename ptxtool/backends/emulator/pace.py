@@ -14,6 +14,9 @@ from ptxtool.backends.emulator.wording import as_written
 from ptxtool.ir.model import Op
 from ptxtool.launch import Array
 
+# A loop that passes none in the time allowed would take an hour, as one whose counter has wrapped round does.
+_MILESTONES = 200
+
 
 @dataclass(slots=True)
 class _Course:
@@ -29,6 +32,7 @@ class Pace:
         self.share = 0.0
         self._course: _Course | None = None  # of the outermost loop that is running
         self._depth = 0
+        self._milestones: set[tuple[Op, int]] = set()
 
     def note_trip(self, regs: Registers, last: Block, start: Block) -> None:
         course, code = self._course, regs.frame.code
@@ -36,11 +40,18 @@ class Pace:
             course.trips += 1
             if course.trips & 15 == 0 or course.trips < 16:
                 self.share = max(0.0, 1 - _gap(regs, course.test) / course.first_gap)
+                self._note_headway(regs, course.test)
         elif course is None or not self._is_inside(regs, last, course):
             test = _exit_test(code, start, last)
             if test is not None and (gap := _gap(regs, test)):
                 self._course = _Course(code, range(start.index, last.index + 1), test, gap)
                 self.share, self._depth = 0.0, regs.frame.depth
+
+    def _note_headway(self, regs: Registers, test: Op) -> None:
+        milestone = (test, int(self.share * _MILESTONES))
+        if milestone not in self._milestones:
+            self._milestones.add(milestone)
+            regs.wave.run.headway += 1
 
     def _is_inside(self, regs: Registers, last: Block, course: _Course) -> bool:
         places = (*regs.frame.sites, last)

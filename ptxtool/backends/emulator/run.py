@@ -123,7 +123,7 @@ class Run:
     def describe_limit(self) -> str:
         if self.job.timeout_s is not None:
             return f"after the limit of {self.job.timeout_s:g} s"
-        return f"after {limits.STALL_SECONDS:g} s in which no thread exited or reached new global memory"
+        return f"after {limits.STALL_SECONDS:g} s with no exit, no new global memory and no end in sight"
 
     def _share_done(self) -> float:
         blocks, pace = self._running

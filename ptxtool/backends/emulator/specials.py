@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ptxtool.backends.emulator.grid import WARP, Lanes, coordinates
-from ptxtool.backends.emulator.limits import SM_COUNT
+from ptxtool.backends.emulator.limits import RESERVED_SHARED, SM_COUNT
 
 if TYPE_CHECKING:
     from ptxtool.backends.emulator.wave import Wave
@@ -27,6 +27,10 @@ def _rank(wave: Wave, lanes: Lanes) -> Any:
 
 def _per_block(wave: Wave, lanes: Lanes, values: Any) -> Any:
     return values[lanes.blocks if len(lanes.blocks) == 1 else lanes.block]
+
+
+def _reserved(offset: int) -> Reader:
+    return lambda wave, lanes: wave.memory.reserved_address(offset, lanes)
 
 
 def _axis(axis: int) -> dict[str, Reader]:
@@ -68,6 +72,10 @@ FIXED: dict[str, Reader] = {
     "%is_explicit_cluster": lambda wave, _: wave.grid.explicit_cluster,
     "%dynamic_smem_size": lambda wave, _: wave.launch.shared_bytes,
     "%total_smem_size": lambda wave, _: -(-(wave.kernel.shared.size + wave.launch.shared_bytes) // 128) * 128,
+    **dict.fromkeys(("%reserved_smem_offset_begin", "%reserved_smem_offset_0"), _reserved(0)),
+    "%reserved_smem_offset_1": _reserved(64),
+    "%reserved_smem_offset_end": _reserved(len(RESERVED_SHARED)),
+    "%reserved_smem_offset_cap": lambda *_: len(RESERVED_SHARED),
     **{f"%envreg{n}": lambda *_: 0 for n in range(32)},
 }
 

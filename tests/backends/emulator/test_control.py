@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from ptxtool.backends.emulator import limits, run
@@ -350,3 +352,14 @@ def test_progress_follows_the_outer_loop_of_a_single_wave(monkeypatch):
     shares = []
     EmulatorBackend().execute(sample.job(), shares.append)
     assert list(dict.fromkeys(shares[2:])) == [0, 0.25, 0.5, 0.75, 1]
+
+
+def test_a_long_loop_that_nears_its_bound_is_left_to_finish(monkeypatch):
+    monkeypatch.setattr(run, "_HEARTBEAT_SECONDS", 0)
+    monkeypatch.setattr(run.time, "process_time", itertools.count().__next__)  # a second for each reading
+    monkeypatch.setattr(limits, "STALL_SECONDS", 100)
+    loop = "AGAIN: add.u32 %v, %v, 1;\nsetp.lt.u32 %p0, %v, {};\n@%p0 bra AGAIN;"
+    assert Sample(loop.format(2000)).values()[0] == 2000
+    (found,) = Sample(loop.format(2_000_000_000)).run().diagnostics
+    assert found.code == "timeout"
+    assert "where %v is" in found.message

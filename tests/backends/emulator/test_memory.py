@@ -157,6 +157,15 @@ RESULTS = [
         alloca.u64 %d0, 1000;
         st.local.u32 [%d0+996], %t;
         ld.local.u32 %v, [%d0+996];"""),
+    computes("reserved shared memory", lambda t: t ^ 32, """
+        mov.u32 %r0, %reserved_smem_offset_1;
+        mad.lo.u32 %r1, %t, 4, %r0;
+        st.shared.u32 [%r1], %t;
+        st.shared.u32 [%slot], 0;
+        bar.sync 0;
+        xor.b32 %r1, %t, 32;
+        mad.lo.u32 %r1, %r1, 4, %r0;
+        ld.shared.u32 %v, [%r1];"""),
 ]  # fmt: skip
 
 

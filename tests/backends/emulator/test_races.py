@@ -173,6 +173,17 @@ FAULTS = [
         bar.sync 0;
         - ld.global.nc.u32 %v, [%work]; // here
         + ld.global.u32 %v, [%work];"""),
+    fault("only the flag's setter fences, before the barrier", "global-race", "thread 1 of block 0 wrote", """
+        mad.wide.u32 %d0, %g, 4, %work;
+        st.global.u32 [%d0+4], 1; // there
+        - @%first membar.gl;
+        + membar.gl;
+        bar.sync 0;
+        @!%first bra DONE;
+        atom.global.add.u32 %r0, [%work], 1;
+        setp.eq.u32 %p0, %r0, 1;
+        @%p0 ld.global.u32 %v, [%work+8]; // here
+        DONE:""", grid=2),
 ]  # fmt: skip
 
 SOUND = [

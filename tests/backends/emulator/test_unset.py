@@ -140,6 +140,13 @@ HARMLESS = [
         bra DONE;
         LOW: shfl.sync.idx.b32 %v, %t, 0, 31, -1;
         DONE:"""),
+    computes("a bit field on the stack", lambda t: 5, """
+        .local .u32 fields;
+        ld.local.u32 %r0, [fields];
+        bfi.b32 %r0, 5, %r0, 3, 9;
+        st.local.u32 [fields], %r0;
+        ld.local.u32 %r0, [fields];
+        bfe.u32 %v, %r0, 3, 9;"""),
 ]  # fmt: skip
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -56,6 +57,16 @@ def _invalid(one: Registers, op: Op, deed: str, cure: str) -> DiagnosticError:
     return DiagnosticError(Diagnostic("invalid-operand", message, op.span, cure))
 
 
+@contextmanager
+def _explained(one: Registers, op: Op, cure: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidOperand as fault:
+        raise _invalid(one, op, str(fault), cure) from None
+    except Unsupported as gap:
+        raise cannot("unsupported-instruction", f"the emulator lacks {gap}", op.span, "Use a GPU.") from None
+
+
 def _chunks(one: Registers, op: Op, start: int, size: int, unit: int = _CHUNK) -> Array:
     if size % unit or size >= 1 << RANK_SHIFT:
         raise _invalid(one, op, f"the size is {size} B", f"Use a multiple of {unit} that fits shared memory.")
@@ -97,16 +108,8 @@ class _Copy:
 
     def __call__(self, regs: Registers) -> None:
         for one in _each_thread(regs):
-            try:
+            with _explained(one, self.op, "Check the tensor map, and these operands."):
                 (self._plain if self.size is not None else self._tensor)(one)
-            except InvalidOperand as fault:
-                raise _invalid(
-                    one, self.op, str(fault), "Check the tensor map, and these operands."
-                ) from None
-            except Unsupported as gap:
-                raise cannot(
-                    "unsupported-instruction", f"the emulator lacks {gap}", self.op.span, "Use a GPU."
-                ) from None
 
     def _plain(self, one: Registers) -> None:
         assert self.size is not None
@@ -239,16 +242,9 @@ def replace_field(operands: Operands) -> Action:
         for one in _each_thread(regs):
             accesses = _locate(one, site, _chunks(one, op, _start(one, address, op), _MAP_BYTES))
             old = transfer.merged(accesses, [transfer.peek(one.wave, each) for each in accesses])[0].tobytes()
-            try:
-                new = semantics.replace_in_tensor_map(
-                    old, op.modifiers, ordinal, int(one.require(value, op, "goes into a tensor map")[0])
-                )
-            except InvalidOperand as fault:
-                raise _invalid(one, op, str(fault), "Check the field and its value.") from None
-            except Unsupported as gap:
-                raise cannot(
-                    "unsupported-instruction", f"the emulator lacks {gap}", op.span, "Use a GPU."
-                ) from None
+            field = int(one.require(value, op, "goes into a tensor map")[0])
+            with _explained(one, op, "Check the field and its value."):
+                new = semantics.replace_in_tensor_map(old, op.modifiers, ordinal, field)
             transfer.store(one.wave, accesses, np.frombuffer(new, UNITS[_CHUNK]))
 
     return Action(step)

@@ -115,11 +115,11 @@ def _put(regs: Registers, place: Operand, passed: Passed) -> None:
         regs.assign(place, value, Unset(bits, regs.wave.run.stored.origins[worst]).or_none())
 
 
-def _blamed(regs: Registers, passed: Passed, place: Operand, op: Op) -> Passed:
+def _passed_on(regs: Registers, place: Operand, size: int, op: Op) -> Passed:
     """The call or return that passes on a `.param` is where its unwritten bytes come from."""
-    data, states = passed
+    data, states = _get(regs, place, size, op)
     if not isinstance(place, Symbol) or states.all():
-        return passed
+        return data, states
     run, cure = regs.wave.run, f"Set {place.name} with `st.param` on every path to this line."
     origin = run.origins.of(Cause(op, f"{place.name} is passed on before it is set", cure))
     return data, np.where(states == NEVER_WRITTEN, run.stored.states_for(origin), states)
@@ -196,11 +196,7 @@ def _enter(
         back = caller if whole else caller.child(index)
         wave.memory.allocated[regs.lanes.ids] = allocated[index]
         for inner, outer in zip(callee.returns, results, strict=True):
-            _put(
-                back,
-                outer,
-                _blamed(regs, _get(regs, inner, _size(inner), block.op or op), inner, block.op or op),
-            )
+            _put(back, outer, _passed_on(regs, inner, _size(inner), block.op or op))
         scheduler.resume(back, site.successors[-1])
 
     frame = Frame(
@@ -212,7 +208,7 @@ def _enter(
         if region is not None and region.state is not None:
             _rows(region.state.data, region)[everyone.ids] = 0  # an earlier call's values are gone
     for outer, inner in zip(arguments, callee.params, strict=True):
-        _put(regs, inner, _blamed(caller, _get(caller, outer, _size(inner), op), outer, op))
+        _put(regs, inner, _passed_on(caller, outer, _size(inner), op))
     scheduler.resume(regs, frame.code.blocks[0])
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ptxtool.backends.emulator.limits import RESERVED_SHARED
 from ptxtool.backends.emulator.memory.regions import (
     FUNCTIONS,
     GENERIC,
@@ -21,7 +22,6 @@ from ptxtool.ir.layout import Layout, const_layout, defined_routines, is_dynamic
 from ptxtool.ir.model import Routine, Symbol
 from ptxtool.launch import Argument, Array, Buffer, Launch, Pointer, Program, Scalar, TensorMap
 
-_RESERVED_SHARED = 1024  # the hardware's own, before a block's first variable
 _DESCRIPTOR_REACH = 1 << 18  # a wgmma descriptor holds this much of a shared address
 _GAP = 1 << 17
 
@@ -151,12 +151,11 @@ def _filled(symbol: Symbol, base: int, data: bytes) -> Region:
 def shared_addresses(layout: Layout, dynamic_bytes: int, uses_descriptors: bool) -> dict[Symbol, int]:
     """ptxas's layout, pulled apart by multiples of 1024 bytes, so that alignment and swizzling are kept."""
     fixed = sorted((s for s in layout.offsets if not is_dynamic_shared(s)), key=layout.offsets.__getitem__)
-    room = (
-        (_DESCRIPTOR_REACH if uses_descriptors else 1 << 23) - _RESERVED_SHARED - layout.size - dynamic_bytes
-    )
+    reach = _DESCRIPTOR_REACH if uses_descriptors else 1 << 23
+    room = reach - RESERVED_SHARED.stop - layout.size - dynamic_bytes
     gap = min(_GAP, max(0, room) // max(1, len(fixed)) // 1024 * 1024)
     ranks = {symbol: rank for rank, symbol in enumerate(fixed)}
     return {
-        symbol: _RESERVED_SHARED + offset + gap * ranks.get(symbol, len(fixed))
+        symbol: RESERVED_SHARED.stop + offset + gap * ranks.get(symbol, len(fixed))
         for symbol, offset in layout.offsets.items()
     }

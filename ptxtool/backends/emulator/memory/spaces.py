@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptxtool.backends.emulator.grid import Lanes
-from ptxtool.backends.emulator.limits import ALLOCA_BYTES
+from ptxtool.backends.emulator.limits import ALLOCA_BYTES, RESERVED_SHARED
 from ptxtool.backends.emulator.memory import faults
 from ptxtool.backends.emulator.memory.access import Access, Pointers, Site
 from ptxtool.backends.emulator.memory.layout import own_address, shared_addresses
@@ -67,20 +67,35 @@ class Memory:
             if symbol in dynamic:  # they all name the same bytes
                 size = layout.offsets[dynamic[-1]] + wave.launch.shared_bytes - layout.offsets[symbol]
                 align = max(16, *(each.align for each in dynamic))
-            region = private_region(
-                symbol.name, "shared", GENERIC + self._addresses[symbol], size, align, wave.blocks
-            )
+            region = self._share(symbol.name, self._addresses[symbol], size, align)
             region.declaration = None if symbol in dynamic else symbol.declaration.name.span
-            region.shadow = Shadow(len(region.contents.data), stays_in_block=not wave.shares_across_blocks)
-            self.regions.add(region)
+
+    def _share(self, name: str, address: int, size: int, align: int) -> Region:
+        region = private_region(name, "shared", GENERIC + address, size, align, self.wave.blocks)
+        region.shadow = Shadow(len(region.contents.data), stays_in_block=not self.wave.shares_across_blocks)
+        self.regions.add(region)
+        return region
+
+    @cached_property
+    def _reserved_region(self) -> Region:
+        """Only a kernel that asks for it has one, so that other kernels' small addresses stay errors."""
+        region = self._share("reserved_smem", RESERVED_SHARED.start, len(RESERVED_SHARED), WIDEST)
+        region.state = None  # cooperative groups count on its starting as zeros
+        return region
+
+    def reserved_address(self, offset: int, lanes: Lanes) -> Array:
+        return self._in_own_block(own_address(self._reserved_region) + offset, lanes)
+
+    def _in_own_block(self, address: int, lanes: Lanes) -> Array:
+        size = self.wave.grid.cluster_size
+        ranks = lanes.block % size if size > 1 else np.zeros(1, np.int64)
+        return address + (ranks << RANK_SHIFT)
 
     def address_of(self, target: Symbol | Routine, depth: int, lanes: Lanes) -> Array:
         if isinstance(target, Routine):
             return np.array([self.wave.run.device.function_address(target)])
         if target.space == "shared":
-            size = self.wave.grid.cluster_size
-            ranks = lanes.block % size if size > 1 else np.zeros(1, np.int64)
-            return self._addresses[target] + (ranks << RANK_SHIFT)
+            return self._in_own_block(self._addresses[target], lanes)
         return np.array([own_address(self.symbols.get(target) or self.on_stack(target, depth))])
 
     def on_stack(self, symbol: Symbol, depth: int, given_size: int = 0) -> Region:

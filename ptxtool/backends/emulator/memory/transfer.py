@@ -145,7 +145,8 @@ def poke(wave: Wave, access: Access, units: Array, unset: Unset | None) -> None:
 
 def _store_unset(wave: Wave, access: Access, unset: Unset) -> None:
     region, lanes, stored = access.region, access.lanes, wave.run.stored
-    missing = as_bytes(np.ascontiguousarray(lanes.full(unset.bits))) != 0
+    bits = as_bytes(np.ascontiguousarray(lanes.full(unset.bits)))
+    missing = bits == 0xFF if region.space == "local" else bits != 0  # bit fields are set one at a time
     affected = np.flatnonzero(missing.any(axis=1))
     origins = lanes.full(unset.origin)[affected]
     states = np.full(lanes.count, SET, np.uint8)

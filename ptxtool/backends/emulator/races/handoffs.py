@@ -15,7 +15,7 @@ import numpy as np
 from ptxtool.backends.emulator.grid import AGENT_BITS, MAX_BLOCK_THREADS, Lanes
 from ptxtool.backends.emulator.memory.access import Access
 from ptxtool.backends.emulator.races.clocks import Clocks
-from ptxtool.backends.emulator.races.stamps import AGENT_MASK, FOREVER, IN_FLIGHT, time_of
+from ptxtool.backends.emulator.races.stamps import AGENT_MASK, FOREVER, IN_FLIGHT, TIME_SHIFT, time_of
 from ptxtool.launch import Array
 
 if TYPE_CHECKING:
@@ -162,12 +162,29 @@ class Handoffs:
         elif self._fences is not None:
             narrow, wide = self._fences[:, :, ids]
             kinds = [(site.is_wide, wide), (False, narrow * (narrow[0] > wide[0]))]
+            if site.is_wide:
+                kinds.append((True, self._fenced_by_others(access.lanes, self._fences[1])))
         for is_wide, snapshot in kinds:
-            chosen = np.flatnonzero(wrote & (snapshot[0] > 0))
+            chosen = np.flatnonzero(wrote & snapshot.any(axis=0))
             if len(chosen):
                 self._regions.setdefault(access.region, len(self._regions))
                 columns = (self._places(access)[chosen], orders[chosen], access.lanes.agent[chosen])
                 self.releases.add(len(chosen), *columns, is_wide, *snapshot[:, chosen])
+
+    def _fenced_by_others(self, lanes: Lanes, fences: Array) -> Array:
+        """Snapshots for the habit in which each writer fences, all pass a barrier, and one sets the flag."""
+        clocks, snapshots = self.clocks, np.zeros((4, lanes.count), np.int64)
+        for block, part, setters in lanes.by_block:
+            setter, ids = setters.ids[0], np.arange(block * clocks.stride, (block + 1) * clocks.stride)
+            ids = ids[(fences[0, ids] > fences[2, setter]) & (ids != setter)]
+            if len(ids):
+                stamps = clocks.agents[ids] | fences[0, ids] << TIME_SHIFT
+                ids = np.delete(ids, clocks.unordered(np.full(len(ids), setter), stamps))
+            if len(ids):
+                keys = [_keys(clocks.agents[ids], level) for level in (_THREAD, _WARP, _BLOCK)]
+                snapshots[3, part] = len(self.rows)
+                self.rows.append((np.concatenate(keys), fences[:3, ids].reshape(-1)))
+        return snapshots
 
     def _places(self, access: Access) -> Array:
         return access.positions | self._regions[access.region] << 40

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ptxtool.backends.emulator.grid import AGENT_BITS, WARP
 from ptxtool.backends.emulator.memory.access import Access, Site
 from ptxtool.backends.emulator.races.leases import Lease
@@ -68,18 +70,12 @@ def race(wave: Wave, access: Access, lanes: Array, stamps: Array) -> DiagnosticE
     distances = (stamps & AGENT_MASK) ^ access.lanes.agent[lanes]
     pair = int((distances >= WARP).argmax())
     lane, stamp = int(lanes[pair]), int(stamps[pair])
-    site, other = access.site, wave.run.timeline.site_of(stamp)
-    line, deed = name_line(other.op.span, site.op.span), _deed(wave, access, lane)
     if stamp >= BY_ENGINE:
-        message = f"{deed} while the `{name_instruction(other.op)}` of {line} may still be writing it"
-        cure = f"First finish the copy with {_wait_for(other)}. Other threads need a barrier after the wait."
-        if other.op is site.op and site.is_bulk and time_of(stamps[pair]) >= wave.run.timeline.now - 2:
-            cure = f"Let one thread issue each bulk copy, as with `elect.sync`. {cure}"
-        note = Note("the copy starts here", other.op.span)
-        return DiagnosticError(Diagnostic("async-in-flight", message, site.op.span, cure, notes=(note,)))
-    who, where = wave.grid.name_agent(stamp & AGENT_MASK), "this same line" if other.op is site.op else line
-    message = f"{deed}, which {who} {_PAST[other.verb]} at {where}, with nothing to order them"
-    notes = () if other.op is site.op else (Note(f"{who} {_PAST[other.verb]} it here", other.op.span),)
+        return _still_writing(wave, access, lane, stamp)
+    site, other = access.site, wave.run.timeline.site_of(stamp)
+    earlier, note = _earlier(wave, access, stamp)
+    message = f"{_deed(wave, access, lane)}, which {earlier}, with nothing to order them"
+    notes = () if other.op is site.op else (note,)
     cure = _cure(other, site, int(distances[pair]), access.region.space)
     if other.is_async and other.verb == "writes":
         cure = f"A wait finishes only a thread's own copies, so a barrier must follow it. {cure}"
@@ -90,15 +86,31 @@ def race(wave: Wave, access: Access, lanes: Array, stamps: Array) -> DiagnosticE
     return DiagnosticError(Diagnostic(_CODES[access.region.space], message, site.op.span, cure, notes=notes))
 
 
+def _earlier(wave: Wave, access: Access, stamp: int) -> tuple[str, Note]:
+    """Another access, as "thread 1 of block 0 wrote at line 7" and as a note."""
+    other = wave.run.timeline.site_of(stamp)
+    deed = f"{wave.grid.name_agent(stamp & AGENT_MASK)} {_PAST[other.verb]}"
+    line = "this same line" if other.op is access.site.op else name_line(other.op.span, access.site.op.span)
+    return f"{deed} at {line}", Note(f"{deed} it here", other.op.span)
+
+
 def stale_read(wave: Wave, access: Access, lane: int, stamp: int) -> Diagnostic:
-    other, who = wave.run.timeline.site_of(stamp), wave.grid.name_agent(stamp & AGENT_MASK)
-    message = (
-        f"{_deed(wave, access, lane)} with `.nc`, which may miss what {who} {_PAST[other.verb]} at "
-        f"{name_line(other.op.span, access.site.op.span)}"
-    )
+    write, note = _earlier(wave, access, stamp)
+    message = f"{_deed(wave, access, lane)} with `.nc`, which may miss what {write}"
     cure = "Drop `.nc`: that cache is only for data that this launch does not change."
-    note = Note(f"{who} {_PAST[other.verb]} it here", other.op.span)
     return Diagnostic("global-race", message, access.site.op.span, cure, Severity.WARNING, (note,))
+
+
+def _still_writing(wave: Wave, access: Access, lane: int, stamp: int) -> DiagnosticError:
+    site, copy = access.site, wave.run.timeline.site_of(stamp)
+    started = f"the `{name_instruction(copy.op)}` of {name_line(copy.op.span, site.op.span)}"
+    message = f"{_deed(wave, access, lane)} while {started} may still be writing it"
+    cure = f"First finish the copy with {_wait_for(copy)}. Other threads need a barrier after the wait."
+    is_next_lane = copy.op is site.op and time_of(np.array(stamp)) >= wave.run.timeline.now - 2
+    if site.is_bulk and is_next_lane:
+        cure = f"Let one thread issue each bulk copy, as with `elect.sync`. {cure}"
+    note = Note("the copy starts here", copy.op.span)
+    return DiagnosticError(Diagnostic("async-in-flight", message, site.op.span, cure, notes=(note,)))
 
 
 def _still_reading(

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxtool.backends.emulator.grid import AGENT_BITS, MAX_BLOCK_THREADS, WARP, Lanes
+from ptxtool.backends.emulator.grid import AGENT_BITS, Lanes
 from ptxtool.backends.emulator.memory.access import Access
 from ptxtool.backends.emulator.memory.regions import SET
 from ptxtool.backends.emulator.races import reports
 from ptxtool.backends.emulator.races.cells import Cells, cells_for
 from ptxtool.backends.emulator.races.leases import Completion, Leases
 from ptxtool.backends.emulator.races.log import AccessLog
+from ptxtool.backends.emulator.races.proxy import check_proxy_fence
 from ptxtool.backends.emulator.races.stamps import (
     AGENT_MASK,
-    ASYNC,
     BY_ENGINE,
     FOREVER,
     IN_FLIGHT,
@@ -208,24 +208,7 @@ class Shadow:
             elif completion.count > 1:
                 self.leases.note_cleared(completion.first, low)
         if low < BY_ENGINE:
-            self._check_proxy(wave, access, table, distinct, completion)
-
-    def _check_proxy(
-        self, wave: Wave, access: Access, table: Array, stamps: Array, readers: Completion
-    ) -> None:
-        """The fence may be the writer's, or a reader's once the write is ordered before it."""
-        clocks, first = wave.clocks, readers.first // WARP * WARP
-        stamps = stamps[(stamps != 0) & (wave.run.timeline.kinds_of(stamps) & ASYNC == 0)]
-        agents, near = stamps & AGENT_MASK, slice(first, first + max(WARP, readers.count))
-        writers = ((agents >> AGENT_BITS) - wave.first_block) * clocks.stride + agents % MAX_BLOCK_THREADS
-        own, others = clocks.proxy_floor[:, near].max(axis=1)
-        if wave.handoffs.acquires.size:  # a flag may have ordered it
-            own = others = clocks.proxy_fence[near].max()
-        covered = np.where((writers >= near.start) & (writers < near.stop), own, others)
-        unfenced = stamps[time_of(stamps) > np.maximum(covered, clocks.proxy_fence[writers])]
-        if len(unfenced):
-            lane = int((table == unfenced[0]).any(axis=1).argmax())
-            raise reports.missing_proxy_fence(wave, access, lane, int(unfenced[0]))
+            check_proxy_fence(wave, access, table, distinct, completion)
 
     def write(self, wave: Wave, access: Access, units: Array, unset: Unset | None) -> None:
         site, lanes = access.site, access.lanes
