@@ -39,7 +39,7 @@ FAULTS = {
     ("rmsnorm", "rmsnorm.ptx"): [
         ("no barrier", "bar.sync 0;", "", "aligned:width=264,dtype=f32", RACE),
         ("no eps", "%share, %eps;", "%share, 0.0;", "below_eps:dtype=bf16", WRONG),
-        ("a warp left out", "%warps, %warps, 5;", "%warps, %warps, 6;", "outlier:dtype=bf16", WRONG),
+        ("warps left out", "%end, %warps, 4,", "%end, %warps, 2,", "aligned:width=5120,dtype=bf16", WRONG),
     ],
     ("fused_kv_scatter", "fused_kv_scatter.ptx"): [
         ("page too many", "lt.u32 %inside, %which", "le.u32 %inside, %which", "strays", OUTSIDE),
