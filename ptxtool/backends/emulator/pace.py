@@ -24,6 +24,7 @@ class _Course:
     blocks: range
     test: Op
     first_gap: float  # after one trip
+    started: int  # by the count of trips round any loop
     trips: int = 1
 
 
@@ -31,27 +32,30 @@ class Pace:
     def __init__(self) -> None:
         self.share = 0.0
         self._course: _Course | None = None  # of the outermost loop that is running
-        self._depth = 0
+        self._depth = self._trips = 0
         self._milestones: set[tuple[Op, int]] = set()
 
     def note_trip(self, regs: Registers, last: Block, start: Block) -> None:
         course, code = self._course, regs.frame.code
+        self._trips += 1
         if course is not None and code is course.code and last.index == course.blocks[-1]:
             course.trips += 1
-            if course.trips & 15 == 0 or course.trips < 16:
-                self.share = max(0.0, 1 - _gap(regs, course.test) / course.first_gap)
-                self._note_headway(regs, course.test)
+            if course.trips % 16 == 0 or course.trips < 16:
+                self._measure(regs, course)
         elif course is None or not self._is_inside(regs, last, course):
             test = _exit_test(code, start, last)
             if test is not None and (gap := _gap(regs, test)):
-                self._course = _Course(code, range(start.index, last.index + 1), test, gap)
-                self.share, self._depth = 0.0, regs.frame.depth
+                self._course = _Course(code, range(start.index, last.index + 1), test, gap, self._trips)
+                self._depth = regs.frame.depth
 
-    def _note_headway(self, regs: Registers, test: Op) -> None:
-        milestone = (test, int(self.share * _MILESTONES))
-        if milestone not in self._milestones:
+    def _measure(self, regs: Registers, course: _Course) -> None:
+        done = 1 - _gap(regs, course.test) / course.first_gap
+        if done > 0:
+            trips_left = (self._trips - course.started) * (1 - done) / done
+            self.share = self._trips / (self._trips + trips_left)
+            milestone = (course.test, int(done * _MILESTONES))
+            regs.wave.run.headway += milestone not in self._milestones
             self._milestones.add(milestone)
-            regs.wave.run.headway += 1
 
     def _is_inside(self, regs: Registers, last: Block, course: _Course) -> bool:
         places = (*regs.frame.sites, last)

@@ -13,6 +13,16 @@ _EXPANSION_NUMBER = re.compile(r"\$\d+_?")
 
 
 def name_line(span: Span, seen_from: Span) -> str:
+    """A macro's line says little without its call, so it has the outermost that the two do not share."""
+    shared = [_line(each.site, seen_from) for each in seen_from.expansions]
+    calls = [
+        _line(each.site, seen_from) for each in span.expansions if each.description.startswith("in macro")
+    ]
+    own = [call for call in calls if call not in shared]
+    return _line(span, seen_from) + (f" (called from {own[-1]})" if own else "")
+
+
+def _line(span: Span, seen_from: Span) -> str:
     return f"line {span.line}" if span.path == seen_from.path else f"{Path(span.path).name}:{span.line}"
 
 

@@ -260,6 +260,10 @@ FAULTS = [
         + add.u32 %v, %v, 1;
         setp.lt.u32 %p0, %v, 3;
         @%p0 bra AGAIN; // here""", prelude=".func rest() { ret; }"),
+    fault("a lock that hundreds can never get", "deadlock", "polling memory", """
+        - AGAIN: atom.global.cas.b32 %r0, [%work], 1, 2; // here
+        - setp.ne.u32 %p0, %r0, 1;
+        - @%p0 bra AGAIN;""", grid=8),
 ]  # fmt: skip
 
 OVERSHOOT = Sample("AGAIN: add.u32 %v, %v, 2;\nsetp.ne.u32 %p0, %v, 7;\n@%p0 bra AGAIN; // here")
@@ -351,7 +355,7 @@ def test_progress_follows_the_outer_loop_of_a_single_wave(monkeypatch):
         DONE:""")
     shares = []
     EmulatorBackend().execute(sample.job(), shares.append)
-    assert list(dict.fromkeys(shares[2:])) == [0, 0.25, 0.5, 0.75, 1]
+    assert list(dict.fromkeys(round(each, 2) for each in shares[6:])) == [0.4, 0.6, 0.8, 1]
 
 
 def test_a_long_loop_that_nears_its_bound_is_left_to_finish(monkeypatch):

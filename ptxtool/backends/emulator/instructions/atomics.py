@@ -78,10 +78,11 @@ def atomic(operands: Operands) -> Action:
         accesses = wave.memory.resolve(site, regs, address)
         for access in accesses:
             mine = [picked(access, value) for value in values]
+            changes = wave.run.changes
             found.append(apply_update(regs, access, updates, mine))
             seen = found[-1][0]
             wrote = seen == mine[0][0] if is_swap else True
-            if is_swap and access.lanes.count > 2 * CONTENDERS:
+            if is_swap and access.lanes.count > 2 * CONTENDERS and wave.run.changes != changes:
                 wave.is_contended = 16 * int(np.count_nonzero(wrote)) < access.lanes.count
             stale = wave.poll(site, access.lanes, signature(access, seen)) if returns else np.ones(1, bool)
             wave.handoffs.note(
