@@ -11,7 +11,7 @@ import numpy as np
 from ptxtool.backends.emulator.semantics.model import Array
 
 # Between these magnitudes no step of an error-free product overflows or underflows.
-_SMALLEST_SAFE, _LARGEST_SAFE = 2.0**-400, 2.0**400
+_SMALLEST_SAFE, _LARGEST_SAFE = 2.0**-900, 2.0**900
 
 Approximation = tuple[Array, Array]  # the nearest f64, and a number with the sign of (exact - nearest)
 
@@ -61,15 +61,22 @@ def fused(a: Array, b: Array, c: Array) -> Approximation:
     # Infinities, NaNs and the sign of a zero come out right from the plain sum.
     is_plain = (nearest == 0) | ~np.isfinite(nearest)
     plain = np.where(np.isfinite(a) & np.isfinite(b) & np.isinf(c), c, total)
-    result = np.where(is_plain, plain, nearest), np.where(is_plain, 0, residual)
-    return _mend_extremes(result, lambda x, y, z: x * y + z, a, b, c)
+    nearest, residual = np.where(is_plain, plain, nearest), np.where(is_plain, 0, residual)
+    is_extreme = (_is_extreme(product) & (a != 0) & (b != 0)) | _is_huge(a) | _is_huge(b) | _is_huge(c)
+    if not np.count_nonzero(is_extreme):
+        return nearest, residual
+    # A vanishing product, as in a softmax's tail, only decides which way c would round.
+    vanishes = (np.abs(product) + _SMALLEST_SAFE < np.abs(c) * 2.0**-60) & np.isfinite(c)
+    result = np.where(vanishes, c, nearest), np.where(vanishes, np.sign(a) * np.sign(b), residual)
+    return _in_fractions(result, is_extreme & ~vanishes, lambda x, y, z: x * y + z, a, b, c)
 
 
 def quotient(a: Array, b: Array) -> Approximation:
     nearest = a / b
     product, error = two_product(nearest, b)
     residual = ((a - product) - error) * np.sign(b)
-    return _mend_extremes((nearest, residual), lambda x, y: x / y if y else Fraction(0), a, b)
+    is_extreme = (_is_extreme(a) | _is_extreme(b) | _is_extreme(nearest)) & (a != 0) & (b != 0)
+    return _in_fractions((nearest, residual), is_extreme, lambda x, y: x / y, a, b)
 
 
 def root(a: Array) -> Approximation:
@@ -79,13 +86,22 @@ def root(a: Array) -> Approximation:
     return nearest, (a * scale * scale - square) - error
 
 
-def _mend_extremes(result: Approximation, exact: Callable[..., Fraction], *operands: Array) -> Approximation:
-    """Redoes in fractions the rare elements that are too large or too small for the fast method."""
+def _is_huge(values: Array) -> Array:
+    return np.abs(values) > _LARGEST_SAFE
+
+
+def _is_extreme(values: Array) -> Array:
+    is_extreme: Array = _is_huge(values) | (np.abs(values) < _SMALLEST_SAFE)
+    return is_extreme
+
+
+def _in_fractions(
+    result: Approximation, chosen: Array, exact: Callable[..., Fraction], *operands: Array
+) -> Approximation:
+    """Redoes the rare elements that are too large or too small for the fast method."""
     nearest, residual = map(np.array, result)
     values = np.stack(np.broadcast_arrays(*operands))
-    sizes = np.abs(values)
-    is_extreme = ((sizes > _LARGEST_SAFE) | ((sizes < _SMALLEST_SAFE) & (sizes > 0))).any(axis=0)
-    for index in map(tuple, np.argwhere(is_extreme & np.isfinite(values).all(axis=0))):
+    for index in map(tuple, np.argwhere(chosen & np.isfinite(values).all(axis=0))):
         if value := exact(*(Fraction(float(operand[index])) for operand in values)):
             nearest[index], residual[index] = _nearest_to(value)
         else:

@@ -49,6 +49,18 @@ def test_results_are_rounded_once(opcode, type):
         assert operands.values_of(bits, type)[ordinary].tolist() == wanted
 
 
+@pytest.mark.parametrize("rounding", _TO_INTEGER)
+def test_f64_fma_at_the_ends_of_the_range(rounding):
+    random = np.random.RandomState(0)
+    product = random.choice([-1130, -1074, -1022, -960, -900, 900, 1023], 600) + random.randint(-9, 9, 600)
+    first = product // 2 + random.randint(-480, 480, 600)
+    exponents = np.clip([first, product - first, product + random.randint(-120, 200, 600)], -1074, 1023)
+    values = np.ldexp(random.uniform(-1, 1, (3, 600)), exponents)
+    (bits,) = lanewise("fma", (rounding, "f64"), 3).compute(*values.view(np.uint64))
+    wanted = [_rounded(Fraction(a) * Fraction(b) + Fraction(c), "f64", rounding) for a, b, c in values.T]
+    assert bits.view(np.float64).tolist() == wanted
+
+
 @pytest.mark.parametrize("type", ["f32", "f64"])
 def test_roots_rounded_down_and_up_enclose_the_root(type):
     (column,) = operands.columns((type,), 600)
