@@ -3,6 +3,7 @@
     python benchmarks/emulator_speed.py [--elements 1000000] [--skip-attention]
 
 Times are processor seconds in the back end alone: medians, with the three measurements taking turns.
+Memory is measured at 10 and 100 times the size, which needs about 3 GB.
 """
 
 import argparse
@@ -132,8 +133,12 @@ def measure(name: str, elements: int) -> str:
     growths = " ".join(f"{growth_of(name, times * elements):8.0f}" for times in (10, 100))
     x, execute = inputs(10 * elements), EmulatorBackend().execute
     small, large = job_for(body, role, x[:elements]), job_for(body, role, x)
-    works = (lambda: execute(small), lambda: peer(x[:elements]), lambda: execute(large))
-    ours, numpy, longer = np.median([[seconds(work) for work in works] for _ in range(TURNS)], axis=0)
+
+    def turn() -> tuple[float, float, float]:
+        warm = min(seconds(lambda: peer(x[:elements])) for _ in range(TURNS))  # so without page faults
+        return seconds(lambda: execute(small)), warm, seconds(lambda: execute(large))
+
+    ours, numpy, longer = np.median([turn() for _ in range(TURNS)], axis=0)
     return f"{name:20} {ours:8.3f} {ours / numpy:8.0f} {longer:18.2f} {longer / ours:5.1f} {growths:>22}"
 
 
