@@ -1,5 +1,7 @@
 """`ptxtool bench`."""
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ptxtool.cli.options import Format, FormatOption, OutputOption, PtxasOption
+from ptxtool.cli.progress import progress_bar
 from ptxtool.cli.run_options import (
     DeviceOption,
     DumpOption,
@@ -20,7 +23,6 @@ from ptxtool.cli.run_options import (
     SpecsArgument,
     TimeoutOption,
     VariantOption,
-    running_cases,
     selection_of,
 )
 from ptxtool.core.diagnostics import DiagnosticError
@@ -60,9 +62,14 @@ def bench(
         check_plot_path(plot)
     selection = selection_of(shape, variant, settings, shard)
     options = RunOptions(seed, not no_verify, not no_sampling, timeout, ptxas, dump)
-    with running_cases() as progress:
+    with progress_bar() as bar, redirect_stdout(sys.stderr):
         report = bench_specs(
-            specs, selection, options, with_peers=peers, device_index=device or 0, progress=progress
+            specs,
+            selection,
+            options,
+            with_peers=peers,
+            device_index=device or 0,
+            progress=lambda case, _share, whole_share: bar(case.title, whole_share),
         )
     if plot and any(result.time_us for result in report.results):
         try:

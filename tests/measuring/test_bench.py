@@ -35,6 +35,11 @@ def test_a_result_has_its_clock_and_its_share_of_the_card(cli, spec, scripted_gp
     assert "37% copy" in cli("bench", spec()).out
 
 
+def test_a_long_wait_for_a_peer_is_not_blamed_on_the_emulator(cli, spec, scripted_gpu, monkeypatch):
+    monkeypatch.setattr("ptxtool.cli.run_options.long_wait", lambda *_: "will take long")
+    assert cli("bench", spec()).err == ""
+
+
 def test_a_wrong_kernel_is_not_timed(cli, spec, scripted_gpu):
     assert cli("bench", spec(), "--set", "FLAW=wrong").code == 1
     assert scripted_gpu.timed == []
