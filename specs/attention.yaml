@@ -47,6 +47,7 @@ variants:
       queries: queries
       keys: keys
       scale: scale
+    tune: {space: {K_STAGES: [2, 3], L2_SHARE: [8 << 20, 16 << 20, 32 << 20]}}
     peers: {cudnn: references/peers.py:cudnn_attention}
   sm80:
     ptx: ../ptx/sm80/attention.ptxm
