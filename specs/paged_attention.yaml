@@ -1,6 +1,6 @@
 # Decode attention over a paged KV cache, with ragged lengths, split keys, and suspend and resume.
 ptx: ../ptx/sm80/paged_attention.ptxm
-defines: {DIM: dim, TYPE: dtype, PAGE: page}
+defines: {DIM: dim, TYPE: dtype, PAGE: page, TEAMS: teams, MERGE_BATCH: min(next_pow2(splits), 32)}
 
 values:
   heads: 4
@@ -13,8 +13,11 @@ values:
   sequences: len(tokens)
   table_width: cdiv(max(tokens), page) + 1
   pages: sequences * table_width + 1
-  head_blocks: kv_heads * cdiv(heads // kv_heads, 16)
-  splits: max(1, 2 * sm_count // (head_blocks * sequences))     # one wave of blocks
+  wave: 2 * sm_count        # the blocks that run at once
+  teams: gcd(kv_heads, min(4, next_pow2(cdiv(sequences * kv_heads, wave)))) if heads <= 16 * kv_heads else 1
+  head_blocks: kv_heads // teams * cdiv(heads // kv_heads, 16)
+  room: max(1, wave // (head_blocks * sequences))
+  splits: room if room < 32 else room // 32 * 32      # whole batches of the last merge
   slot: 0
   gain: 1           # multiplies Q, and so the scores
   holes: 0          # every this many entries, the table has a -1
@@ -103,6 +106,7 @@ shapes:
   clamped_lengths: {tokens: (-3, 100), table_width: 4, splits: 1, hostile: true}
   holes: {tokens: (300, 9, 70), holes: 3, splits: 2, slot: 2, hostile: true}
   one_head: {tokens: (90, 33), heads: 3, kv_heads: 3, dim: 64, splits: 1, hostile: true}
+  teams: {tokens: (150, 20), heads: 40, kv_heads: 4, dim: 64, teams: [2, 4], splits: 2, slot: 2, hostile: true}
   wide_group: {tokens: (100,), heads: 54, kv_heads: 2, dim: 64, splits: 2, slot: 1, hostile: true}
   many_splits: {tokens: (2400,), heads: 2, dim: 64, splits: 35, slot: 1, hostile: true}
   large_pages: {tokens: (200, 49), page: 64, dtype: f16, splits: 2, slot: 2, hostile: true}
@@ -113,6 +117,7 @@ shapes:
   b8_s8192: {batch: 8, length: 8192, heads: 32, kv_heads: 8, gpu_only: true}
   b1_s32768: {batch: 1, length: 32768, heads: 32, kv_heads: 8, gpu_only: true}
   b64_s777: {batch: 64, length: 777, heads: 32, kv_heads: 8, gpu_only: true}
+  b34_s3000: {batch: 34, length: 3000, heads: 32, kv_heads: 8, gpu_only: true}
   b3_s6000: {batch: 3, length: 6000, heads: 32, kv_heads: 8, gpu_only: true}
   b20_s3000_f16: {batch: 20, length: 3000, heads: 32, kv_heads: 8, dtype: f16, gpu_only: true}
   b8_s8192_d64: {batch: 8, length: 8192, heads: 32, kv_heads: 8, dim: 64, gpu_only: true}

@@ -75,9 +75,9 @@ def _with_dead_slots_nan(cache, block_table, lengths):
 def _slice(first, last):
     """A table whose tiles all lie in the spare page, but for those of slices `first` to `last`."""
 
-    def table(block_table, lengths, tuning, slot, splits, pages, page, WARPS):
+    def table(block_table, lengths, tuning, slot, splits, pages, page, TEAM_WARPS):
         split_tokens, poll_tiles = (int(word) for word in tuning[slot, :2])
-        slice_tokens = np.clip(lengths // split_tokens, 1, splits) * WARPS * poll_tiles * TILE_TOKENS
+        slice_tokens = np.clip(lengths // split_tokens, 1, splits) * TEAM_WARPS * poll_tiles * TILE_TOKENS
         turn = np.arange(block_table.shape[1]) * page // slice_tokens[:, None]
         return np.where((first <= turn) & (turn <= last), block_table, pages - 1)
 
