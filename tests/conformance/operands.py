@@ -54,7 +54,9 @@ def width(kind):
 
 def bits_of(values, type):
     with np.errstate(over="ignore"):
-        narrowed = np.array(values, np.float64).astype(NATIVE[type])
+        # Releases of ml_dtypes differ in how they round an f64, but not an f32.
+        wide = np.array(values, np.float64).astype(np.float64 if type.startswith("f") else np.float32)
+        narrowed = wide.astype(NATIVE[type])
     return narrowed.view(f"u{narrowed.itemsize}")
 
 

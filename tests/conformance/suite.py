@@ -36,11 +36,8 @@ def save_answer(probe, outputs, folder=RECORDED):
 
 
 def recorded_answer(probe, folder=RECORDED):
-    """None for a probe that was never recorded."""
     path = folder / f"{probe.name}.xz"
-    if not path.exists():
-        return None
-    data = lzma.decompress(path.read_bytes())
+    data = lzma.decompress(path.read_bytes()) if path.exists() else b""
     if not data.startswith(probe.fingerprint):
         raise LookupError(
             f"{path.name} holds no answer to this version of the probe: "

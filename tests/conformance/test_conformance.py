@@ -22,8 +22,5 @@ def backend(request):
 @pytest.mark.parametrize("name", PROBES)
 def test_agrees_with_the_hardware(backend, name):
     probe = PROBES[name]()
-    outputs, answer = probe.run(backend), recorded_answer(probe)
-    if answer is None:
-        pytest.skip(f"it runs, but has no answer yet: `python -m tests.conformance.record {name}` on a GPU")
-    differences = probe.differences(outputs, answer)
+    differences = probe.differences(probe.run(backend), recorded_answer(probe))
     assert not differences, "\n".join(differences)

@@ -57,5 +57,5 @@ def test_a_bound_admits_only_what_the_manual_does():
 
 def test_the_answers_are_small_and_none_is_stray():
     files = list(RECORDED.iterdir())
-    assert {file.stem for file in files} <= set(PROBES)
+    assert {file.stem for file in files} == set(PROBES)
     assert sum(file.stat().st_size for file in files) < 1_000_000

@@ -9,7 +9,7 @@ import numpy as np
 
 from ptxtool.backends.emulator.semantics.floats import canonical_f32, flushing, uniform, with_f64_payloads
 from ptxtool.backends.emulator.semantics.form import Builder, Form
-from ptxtool.backends.emulator.semantics.formats import BF16, F32, F64, HALVES, format_of
+from ptxtool.backends.emulator.semantics.formats import BF16, F16, F32, F64, HALVES, format_of
 from ptxtool.backends.emulator.semantics.model import Array, Semantics
 
 _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
@@ -37,6 +37,12 @@ def _ex2_flushed(a: Array) -> Array:
     return values.view(np.uint32)
 
 
+def _ex2_f16(a: Array) -> Array:
+    """The hardware cuts a subnormal result toward zero."""
+    values = np.exp2(F16.doubles(a))
+    return F16.encode(np.where(values < 2.0**-14, np.floor(values * 2.0**24) / 2.0**24, values))
+
+
 def _on_upper_word(function: Callable[[Array], Array], a: Array) -> Array:
     values = function(F64.values(F64.flush(a & _UPPER_WORD)))
     return np.where(np.isnan(values), _UPPER_WORD_NAN, F64.flush(values.view(np.uint64)) & _UPPER_WORD)
@@ -61,6 +67,8 @@ def _function(form: Form) -> Semantics:
     def compute(a: Array) -> Array:
         return format.encode(function(format.doubles(a)))
 
+    if (form.opcode, format) == ("ex2", F16):
+        return uniform(type, 1, _ex2_f16)
     if form.opcode == "tanh" or format not in (F32, BF16) or not form.flag("ftz"):
         return uniform(type, 1, compute)
     return uniform(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ptxtool.backends.emulator.semantics.bitwise import LOGIC
 from ptxtool.backends.emulator.semantics.floats import Function, extremum, flushing, rounded_operation
 from ptxtool.backends.emulator.semantics.form import Form
-from ptxtool.backends.emulator.semantics.formats import F32, FLOATS, HALVES, format_of
+from ptxtool.backends.emulator.semantics.formats import F32, F64, FLOATS, HALVES, Format, format_of
 from ptxtool.backends.emulator.semantics.model import Array, Update
 from ptxtool.backends.emulator.semantics.operands import integer_dtype, on_both_halves
 
@@ -88,15 +90,23 @@ def _float_sum_scan(type: str, apply: Function) -> Function:
     return scan
 
 
-def _float_update(operation: str, type: str, flushes: bool) -> tuple[Function, Function | None]:
+def _float_sum(format: Format, shared: bool, is_bulk: bool) -> Function:
+    """The L2 cache has adders of its own. The manual says that a bulk f32 sum flushes, but it does not."""
+    add = rounded_operation("add", format, "rn")
+    if format is F64 and shared:
+        return lambda old, new: add(new, old)  # the old NaN wins
+    if format is F64:
+        return lambda old, new: np.where(F64.is_nan(new), new, np.where(F64.is_nan(old), old, add(old, new)))
+    return flushing(F32, add) if format is F32 and not (shared or is_bulk) else add
+
+
+def _float_update(operation: str, type: str, shared: bool, is_bulk: bool) -> tuple[Function, Function | None]:
     format = format_of(type)
     apply: Function = (
-        rounded_operation("add", format, "rn")
+        _float_sum(format, shared, is_bulk)
         if operation == "add"
-        else lambda old, new: extremum(format, operation == "max", False, old, new)
+        else partial(extremum, format, operation == "max", False)
     )
-    if format is F32 and flushes:
-        apply = flushing(format, apply)
     if type.endswith("x2"):
         return on_both_halves(apply), None
     return apply, _float_sum_scan(type, apply) if type in ("f32", "f64") else None
@@ -109,12 +119,11 @@ def update(modifiers: tuple[str, ...], *, shared: bool, type: str | None = None)
     operation = form.choice(_TYPES)
     element = form.type(_TYPES[operation])
     vector = _VECTORS[form.option(("v2", "v4", "v8"))]
-    keeps_subnormals = element in FLOATS and form.flag("noftz")
+    if element in HALVES:
+        form.flag("noftz")  # these never flush
     form.finish()
     if element in FLOATS:
-        return Update(
-            element, vector, 1, *_float_update(operation, element, not (shared or keeps_subnormals))
-        )
+        return Update(element, vector, 1, *_float_update(operation, element, shared, form.mentions("bulk")))
     if operation in _OTHER_UPDATES:
         return Update(
             element,

@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ptxtool.backends.emulator.semantics import exact
-from ptxtool.backends.emulator.semantics.floats import QUIET_BIT_F64, Function, followed_by
+from ptxtool.backends.emulator.semantics.floats import QUIET_BIT_F64, Function, canonical_f32, followed_by
 from ptxtool.backends.emulator.semantics.form import Builder, Form, single
 from ptxtool.backends.emulator.semantics.formats import (
     BF16,
+    F16,
     F32,
     F64,
     FLOATS,
@@ -119,37 +120,58 @@ def _to_tf32_away(is_finite: bool, a: Array) -> Array:
     return np.where(overflows, rounded - _TF32_LAST_PLACE, rounded)
 
 
-def _rounded_conversion(form: Form, target: Format, format: Format) -> Function:
-    if target is format and (whole := form.option(_INTEGER_ROUNDINGS)):
-        return lambda a: target.encode(TO_INTEGER[whole[:2]](format.values(a)))
-    is_exact = target.mantissa_bits >= format.mantissa_bits and target.largest >= format.largest
-    roundings = (*ROUNDINGS, "rna") if target is TF32 else ROUNDINGS
-    rounding = (
-        form.option(roundings)
-        if is_exact or {target, format} <= {BF16, format_of("f16")}
-        else form.choice(roundings)
-    )
+def _float_rounding(form: Form, target: Format, format: Format) -> str:
+    if target.mantissa_bits >= format.mantissa_bits and target.largest >= format.largest:
+        form.option(ROUNDINGS)  # nothing is lost
+        return "rn"
+    if {target, format} == {F16, BF16}:
+        return form.option(ROUNDINGS) or "rn"
+    return form.choice((*ROUNDINGS, "rna") if target is TF32 else ROUNDINGS)
+
+
+def _rounded_conversion(form: Form, target: Format, format: Format, rounding: str) -> Function:
     is_finite = target not in (F32, F64) and form.flag("satfinite")
+    if target is format and (whole := form.option(_INTEGER_ROUNDINGS)):
+        rounded = _preceded_by(lambda a: TO_INTEGER[whole[:2]](format.values(a)), target.encode)
+        return _keeping_payload(target, format, rounded) if format is F64 else rounded
+    if target is format and format in (F32, F64):
+        return lambda a: a
     if (target, format) == (F32, BF16):
         return lambda a: a.astype(np.uint32) << 16
     if rounding == "rna":
         return lambda a: _to_tf32_away(is_finite, a)
-    mode = "rn" if is_exact or rounding is None else rounding
-    return lambda a: target.encode(format.values(a), mode, finite=is_finite)
+
+    def convert(a: Array) -> Array:
+        return target.encode(format.values(a), rounding, finite=is_finite)
+
+    return _keeping_payload(target, format, convert) if F64 in (target, format) else convert
 
 
 def _preceded_by(first: Callable[[Array], Array], function: Function) -> Function:
     return lambda a: function(first(a))
 
 
+def _flushed_f32(a: Array) -> Array:
+    """This takes an arithmetic instruction, which also replaces a NaN."""
+    return canonical_f32(F32.values(F32.flush(a)))
+
+
+def _with_ftz(target: Format, format: Format, rounding: str, function: Function) -> Function:
+    if target is F16:  # ptxas drops the modifier, which shows only in the directed roundings
+        return function
+    if format is F32:
+        return _preceded_by(_flushed_f32, function)
+    if format is F64:
+        return lambda a: F32.flush_result(function(a), lambda: F64.values(a), rounding)
+    return followed_by(_flushed_f32, function)
+
+
 def _between_floats(form: Form, result: str, source: str) -> Function:
     target, format = format_of(result), format_of(source)
-    function = _rounded_conversion(form, target, format)
-    if F64 in (target, format):
-        function = _keeping_payload(target, format, function)
+    rounding = _float_rounding(form, target, format)
+    function = _rounded_conversion(form, target, format, rounding)
     if F32 in (target, format) and form.flag("ftz"):
-        function = _preceded_by(F32.flush, function) if format is F32 else function
-        function = followed_by(F32.flush, function) if target is F32 else function
+        function = _with_ftz(target, format, rounding, function)
     if result in ("f16", "f32", "f64") and form.flag("sat"):
         function = followed_by(target.saturate, function)
     if target not in (F32, F64) and form.flag("relu"):

@@ -77,7 +77,7 @@ def canonical_f32(values: Array) -> Array:
 
 
 def with_f64_payloads(values: Array, *operands: Array) -> Array:
-    """The bits of f64 results. Unlike the narrower formats, f64 hands on an operand's NaN, made quiet."""
+    """The bits of f64 results. Unlike the narrower formats, f64 hands on the last NaN given, made quiet."""
     bits = values.view(np.uint64)
     nan = np.isnan(values)
     if not np.count_nonzero(nan):
@@ -88,9 +88,13 @@ def with_f64_payloads(values: Array, *operands: Array) -> Array:
     return np.where(nan, payload, bits)
 
 
+def _f64_bits(operation: str, values: Array, operands: tuple[Array, ...]) -> Array:
+    return with_f64_payloads(values, *(operands[::-1] if operation == "div" else operands))
+
+
 def _any_rounding(operation: str, format: Format, rounding: str, *operands: Array) -> Array:
     values = _IN_DOUBLE[operation](format, rounding, *map(format.doubles, operands))
-    return with_f64_payloads(values, *operands) if format is F64 else format.encode(values, rounding)
+    return _f64_bits(operation, values, operands) if format is F64 else format.encode(values, rounding)
 
 
 def _fma_f32(a: Array, b: Array, c: Array) -> Array:
@@ -118,7 +122,7 @@ def rounded_operation(operation: str, format: Format, rounding: str) -> Function
     if ufunc is None:
         return _fma_f32
     if format is F64:
-        return lambda *bits: with_f64_payloads(ufunc(*map(F64.values, bits)), *bits)
+        return lambda *bits: _f64_bits(operation, ufunc(*map(F64.values, bits)), bits)
     if format is F32 and ufunc.nin == 2:
         return lambda a, b: canonical_f32(ufunc(a.view(np.float32), b.view(np.float32)))
     return lambda *bits: format.encode(ufunc(*map(format.values, bits)))
@@ -126,6 +130,18 @@ def rounded_operation(operation: str, format: Format, rounding: str) -> Function
 
 def flushing(format: Format, function: Function) -> Function:
     return lambda *operands: format.flush(function(*map(format.flush, operands)))
+
+
+def _flushing_operation(operation: str, format: Format, rounding: str, function: Function) -> Function:
+    def compute(*given: Array) -> Array:
+        operands = [format.flush(operand) for operand in given]
+
+        def unrounded() -> Array:
+            return _IN_DOUBLE[operation](format, rounding, *map(format.doubles, operands))
+
+        return format.flush_result(function(*operands), unrounded, rounding)
+
+    return compute
 
 
 def followed_by(last: Callable[[Array], Array], function: Function) -> Function:
@@ -158,7 +174,7 @@ def _arithmetic(operation: str, source_count: int, form: Form) -> Semantics:
     rounding = (form.option(roundings) or "rn") if has_default else form.choice(roundings)
     function = rounded_operation(operation, format, rounding)
     if takes_ftz(form, format):
-        function = flushing(format, function)
+        function = _flushing_operation(operation, format, rounding, function)
     if is_basic and format in (F16, F32) and form.flag("sat"):
         function = followed_by(format.saturate, function)
     if operation == "fma" and type in HALVES:

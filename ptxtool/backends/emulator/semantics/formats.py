@@ -71,6 +71,16 @@ class Format:
             return bits
         return np.where(exponents, bits, bits & self.sign)
 
+    def flush_result(self, bits: Array, unrounded: Callable[[], Array], rounding: str) -> Array:
+        """`.ftz` judges a result rounded to full precision, so even a smallest normal may be flushed."""
+        smallest_normal, sizes = 1 << self.mantissa_bits, self.magnitude(bits)
+        if not np.count_nonzero(sizes <= smallest_normal):
+            return bits
+        is_tiny = sizes < smallest_normal
+        if np.count_nonzero(sizes == smallest_normal):
+            is_tiny = self.magnitude(self.encode(2 * unrounded(), rounding)) < 2 * smallest_normal
+        return np.where(is_tiny, bits & self.sign, bits)
+
     def saturate(self, bits: Array) -> Array:
         """`.sat`: clamps to [0, 1], where NaN and -0 give +0."""
         clamped: Array = np.minimum(bits, self.one) * (bits <= self.infinity)
@@ -88,7 +98,7 @@ class Format:
         if rounding != "rn" or self is TF32:
             values = self._rounded(values.astype(np.float64), rounding)
         elif values.itemsize == 8 and self.native not in (np.float16, np.float32, np.float64):
-            singles = values.astype(np.float32)  # ml_dtypes would go this way too, and so round twice
+            singles = values.astype(np.float32)  # some releases of ml_dtypes round an f64 twice
             values = to_odd(singles, values - singles)
         bits = values.astype(self.native).view(self.storage)
         nan = np.isnan(values)

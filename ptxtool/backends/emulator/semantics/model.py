@@ -113,7 +113,7 @@ class Box:
     """One tensor copy, as equal aligned pieces. It always counts `size` bytes towards a barrier."""
 
     type: str  # of an element, for a reduction
-    piece_bytes: int  # 16, or the element's size where the tensor's edge cuts through 16 bytes
+    piece_bytes: int  # 16, or the element's size in a load whose rows end within 16 bytes
     shared_addresses: Array  # i64 [pieces], swizzled
     global_addresses: Array  # i64 [pieces]; meaningless where not `inside`
     inside: Array  # bool [pieces]; a load fills the others with `fill`, and a store drops them

@@ -63,7 +63,8 @@ def tensor_box(
     _check(tensor, corner, shared_address, stores)
     element_bytes = tensor.strides[0]
     cuts_a_chunk = tensor.dims[0] * element_bytes % CHUNK and corner[0] + tensor.box[0] > tensor.dims[0]
-    piece_bytes = element_bytes if cuts_a_chunk else CHUNK
+    # A load fills element by element, but a store writes all 16 bytes in which a row of the tensor ends.
+    piece_bytes = element_bytes if cuts_a_chunk and not stores else CHUNK
     steps, offsets = _steps(tensor, piece_bytes)
     within = [
         (step >= -at) & (step < size - at) for step, at, size in zip(steps, corner, tensor.dims, strict=True)

@@ -1,6 +1,6 @@
 """`wmma` fragments, and their loads and stores.
 
-The manual leaves the layouts open. These are the ones in ptxas's code for sm_90, which some kernels rely on.
+The manual leaves the layouts open. These are the hardware's on sm_90, which some kernels rely on.
 """
 
 from __future__ import annotations
