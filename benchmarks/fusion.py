@@ -28,13 +28,13 @@ Call = Callable[[], object]
 class Step:
     """The new K and V of every layer, and the caches that they go to."""
 
-    def __init__(self, stream: cupy.cuda.Stream) -> None:
+    def __init__(self) -> None:
         rng = np.random.default_rng(0)
         self.positions = cupy.asarray(rng.integers(0, MAX_LEN, SEQUENCES, np.int32))
         self.new = cupy.asarray(rng.integers(1, 1 << 16, (LAYERS, 2, SEQUENCES, HEADS, DIM), np.uint16))
         self.caches = cupy.zeros((LAYERS, 2, SEQUENCES, HEADS, MAX_LEN, DIM), np.uint16)
         kernel = ptxtool.load(library.ptx_dir() / "fused_kv_scatter.ptx", "kv_scatter_positions")
-        self._prepare = partial(kernel.prepare, block=(ROW_BYTES // 16, HEADS), stream=stream)
+        self._prepare = partial(kernel.prepare, block=(ROW_BYTES // 16, HEADS))
 
     def launch(self, layer: int, tensors: Sequence[int]) -> Call:
         """`tensors` picks K (0), V (1) or both. With one, the grid's z is 1 and it passes as K."""
@@ -74,8 +74,8 @@ def time_us(call: Call, stream: cupy.cuda.Stream) -> float:
 
 def main() -> int:
     card = find_card(0)
-    with cupy.cuda.Stream(non_blocking=True) as stream:
-        step = Step(stream)
+    with cupy.cuda.Stream(non_blocking=True) as stream:  # launches go to the current stream
+        step = Step()
         fused = in_turn([step.launch(layer, (0, 1)) for layer in range(LAYERS)])
         ways = {
             "56 launches": in_turn([step.launch(layer, (one,)) for layer in range(LAYERS) for one in (0, 1)]),

@@ -12,7 +12,7 @@ values:
   tokens: pages * run
   strays: false   # make some places negative, and put some past the cache
   row_bytes: dim * sizeof(dtype)
-  threads: 128
+  threads: 256
   across: min(32, cdiv(row_bytes, 16))
   down: min(heads, threads // across)
   deep: min(64, threads // (across * down))

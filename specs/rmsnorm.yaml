@@ -7,8 +7,7 @@ values:
   eps: 1e-5
   spread: 1       # the inputs' standard deviation
   outlier: 0      # added to each row's last element, as a model's few huge activations are
-  thread_bytes: 16 if rows <= sm_count else 32
-  threads: min(1024, round_up(cdiv(width * sizeof(dtype), thread_bytes), 32))
+  threads: min(1024, round_up(cdiv(width, 16), 32))
 
 grid: rows
 block: threads
@@ -35,8 +34,8 @@ peers:
 shapes:
   aligned: {rows: 3, width: [8, 264, 4096, 5120], dtype: [f32, bf16]}
   unaligned: {rows: 3, width: [1, 33, 777, 1030], dtype: [f32, bf16]}
-  many_turns: {rows: 2, width: [3000, 3001], threads: 64, dtype: [f32, bf16]}
-  wider_than_a_block: {rows: 1, width: 70000, dtype: [f32, bf16]}
+  small_block: {rows: 2, width: [3000, 3001], threads: 64, dtype: [f32, bf16]}
+  very_wide: {rows: 1, width: [16384, 40000], dtype: [f32, bf16]}
   below_eps: {rows: 2, width: 512, spread: 1e-4, dtype: [f32, bf16]}
   outlier: {rows: 2, width: 2048, outlier: 1e4, dtype: [f32, bf16]}
 

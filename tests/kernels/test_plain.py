@@ -37,13 +37,15 @@ FAULTS = {
         ("row too many", "ge.u32 %past, %row,", "gt.u32 %past, %row,", "folded_rows:dtype=bf16", OUTSIDE),
     ],
     ("rmsnorm", "rmsnorm.ptx"): [
-        ("no barrier", "bar.sync 0;", "", "aligned:width=264,dtype=f32", RACE),
-        ("no eps", "%share, %eps;", "%share, 0.0;", "below_eps:dtype=bf16", WRONG),
-        ("warps left out", "%end, %warps, 4,", "%end, %warps, 2,", "aligned:width=5120,dtype=bf16", WRONG),
+        ("no barrier", "bar.sync 0;", "", "aligned:width=4096,dtype=f32", RACE),
+        ("no eps", "%mean, %eps;", "%mean, 0.0;", "below_eps:dtype=bf16", WRONG),
+        ("warps left out", "%sums_end, %t, 4,", "%sums_end, %t, 2,", "aligned:width=5120,dtype=bf16", WRONG),
+        ("cut, not rounded", "0f3B800000", "0.0", "aligned:width=264,dtype=bf16", WRONG),
+        ("rest skipped", "%held, %threads, 4;", "%held, %threads, 5;", "very_wide", WRONG),
     ],
     ("fused_kv_scatter", "fused_kv_scatter.ptx"): [
         ("page too many", "lt.u32 %inside, %which", "le.u32 %inside, %which", "strays", OUTSIDE),
-        ("K for V", "@%is_v ld.param.u64 %from, [v];", "", "one_token", WRONG),
+        ("K for V", "%other, [v];", "%other, [k];", "one_token", WRONG),
         ("position ignored", "%row, %row, %start;", "%row, %row, 0;", "positions:dtype=f16", WRONG),
         # Every token still arrives, so only the check on the rest of the cache can see this one.
         ("hidden run written", "%inside, %start, 0;", "%inside, %start, -2;", "positions_in_runs", WRONG),
