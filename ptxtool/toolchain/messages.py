@@ -9,8 +9,8 @@ from ptxtool.toolchain.binary import Resources
 
 INPUT_NAME = "kernel.ptx"  # what ptxas is given, so that logs and cubins do not depend on the user's path
 
-_MESSAGE = re.compile(
-    r"ptxas(?:\.exe)? (?:(?P<file>.*?), line (?P<line>\d+); )?"
+_MESSAGE = re.compile(  # ptxas signs with the name of its file, such as Triton's `ptxas-blackwell`
+    r"\S+ (?:(?P<file>.*?), line (?P<line>\d+); )?"
     r"(?P<level>error|fatal|warning|info)\s*: (?P<text>.*)"
 )
 _FRAME = re.compile(r"\s*(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads")

@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import jsonschema
 import pytest
 import yaml
 
@@ -41,6 +40,7 @@ def test_the_stored_spec_and_the_manual_have_every_key():
 
 
 def test_the_schema_takes_the_stored_spec_and_no_misspelt_key(cli):
+    jsonschema = pytest.importorskip("jsonschema")  # a GPU runner may have only the runtime packages
     schema = cli("schema").json
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)

@@ -60,3 +60,11 @@ ptxas info    : Compiling entry function 'b' for 'sm_90'
 ptxas info    : Used 4 registers, used 0 barriers
 """
     assert read_resources(log) == {"a": Resources(24, 48, 8, 256, 2), "b": Resources(4, 0, 0, 0, 0)}
+
+
+def test_a_renamed_ptxas_is_understood():
+    log = "ptxas-13.5 info    : 0 bytes gmem\nptxas-13.5 kernel.ptx, line 2; error   : Unknown symbol 'x'\n"
+
+    found = read_messages(log, Source("k.ptx", "first\nsecond\n"))
+
+    assert [(d.code, d.span.line, d.message) for d in found] == [("ptxas-error", 2, "Unknown symbol 'x'")]
