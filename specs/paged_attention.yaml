@@ -1,6 +1,6 @@
 # Decode attention over a paged KV cache, with ragged lengths, split keys, and suspend and resume.
 ptx: ../ptx/sm80/paged_attention.ptxm
-defines: {DIM: dim, TYPE: dtype, PAGE: page, TEAMS: teams, MERGE_BATCH: min(next_pow2(splits), 32)}
+defines: {DIM: dim, TYPE: dtype, PAGE: page, TEAMS: teams, MERGE_BATCH: min(splits, 36)}
 
 values:
   heads: 4
@@ -16,8 +16,7 @@ values:
   wave: 2 * sm_count        # the blocks that run at once
   teams: gcd(kv_heads, min(4, next_pow2(cdiv(sequences * kv_heads, wave)))) if heads <= 16 * kv_heads else 1
   head_blocks: kv_heads // teams * cdiv(heads // kv_heads, 16)
-  room: max(1, wave // (head_blocks * sequences))
-  splits: room if room < 32 else room // 32 * 32      # whole batches of the last merge
+  splits: max(1, wave // (head_blocks * sequences))
   slot: 0
   gain: 1           # multiplies Q, and so the scores
   holes: 0          # every this many entries, the table has a -1
@@ -108,7 +107,7 @@ shapes:
   one_head: {tokens: (90, 33), heads: 3, kv_heads: 3, dim: 64, splits: 1, hostile: true}
   teams: {tokens: (150, 20), heads: 40, kv_heads: 4, dim: 64, teams: [2, 4], splits: 2, slot: 2, hostile: true}
   wide_group: {tokens: (100,), heads: 54, kv_heads: 2, dim: 64, splits: 2, slot: 1, hostile: true}
-  many_splits: {tokens: (2400,), heads: 2, dim: 64, splits: 35, slot: 1, hostile: true}
+  many_splits: {tokens: (2600,), heads: 2, dim: 64, splits: 39, slot: 1, hostile: true}
   large_pages: {tokens: (200, 49), page: 64, dtype: f16, splits: 2, slot: 2, hostile: true}
   large_scores: {tokens: (500,), gain: 100, dtype: [bf16, f16], splits: 2, slot: 3}
   suspended: {tokens: (600, 40, 0, 390, 140), heads: 12, holes: 7, splits: 2, slot: 7, hostile: true, suspend: true}

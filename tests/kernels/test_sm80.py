@@ -1,7 +1,5 @@
 """The mma.sync kernels: their specs pass, and fail once the kernel is spoiled."""
 
-import shutil
-
 import pytest
 
 from ptxtool.pipeline import library
@@ -121,25 +119,10 @@ def test_spec_passes(cli, spec, backend):
 
 
 @pytest.mark.parametrize(("spec", "file", "text", "replacement", "shape", "code"), FAULTS)
-def test_spoiled_kernel_fails(cli, tmp_path, spec, file, text, replacement, shape, code):
-    shutil.copytree(library.specs_dir(), tmp_path / "specs")
-    kernel = shutil.copytree(library.ptx_dir(), tmp_path / "ptx") / file
-    source = kernel.read_text()
-    assert source.count(text) == 1
-    kernel.write_text(source.replace(text, replacement))
+def test_spoiled_kernel_fails(run_spoiled, spec, file, text, replacement, shape, code):
     name, *options = spec
 
-    result = cli(
-        "run",
-        tmp_path / "specs" / f"{name}.yaml",
-        *options,
-        "--shape",
-        shape,
-        "--backend",
-        "cpu",
-        "--format",
-        "json",
-    )
+    result = run_spoiled(name, file, text, replacement, *options, "--shape", shape)
 
     assert result.code == 1
     assert code in result.codes
