@@ -101,14 +101,8 @@ def test_portable_variant_passes(cli):
         for name, *fault in faults
     ],
 )
-def test_spoiled_kernel_fails(cli, tmp_path, spec, file, text, replacement, shape, code):
-    specs = shutil.copytree(library.specs_dir(), tmp_path / "specs")
-    kernel = shutil.copytree(library.ptx_dir(), tmp_path / "ptx") / file
-    source = kernel.read_text()
-    assert text in source
-    kernel.write_text(source.replace(text, replacement))
-
-    result = cli("run", specs / f"{spec}.yaml", "--shape", shape, "--backend", "cpu", "--format", "json")
+def test_spoiled_kernel_fails(run_spoiled, spec, file, text, replacement, shape, code):
+    result = run_spoiled(spec, file, text, replacement, "--shape", shape, everywhere=True)  # in each entry
 
     assert result.code == 1
     assert code in result.codes
