@@ -102,3 +102,8 @@ shapes:
   b16_s777_d128: {batch: 16, heads: 16, queries: 777, gpu_only: true}
   b3_s3000_d128_causal: {batch: 3, heads: 16, queries: 3000, causal: true, gpu_only: true}
   b3_s6000_d64_f16: {batch: 3, heads: 20, queries: 6000, dim: 64, dtype: f16, gpu_only: true}
+
+  # Hard inputs, with many tiles for each block of a persistent kernel.
+  b3_s3000_large_scores: {batch: 3, heads: 16, queries: 3000, gain: 100, causal: true, gpu_only: true}
+  b3_s3000_peaked_f16: {batch: 3, heads: 16, queries: 3000, gain: 4, dtype: f16, causal: true, gpu_only: true}
+  b3_s3000_growing_d64: {batch: 3, heads: 16, queries: 2000, keys: 3000, climb: 400, dim: 64, gpu_only: true}
