@@ -52,7 +52,7 @@ lint: $(DEVELOPMENT) ## Run ruff, strict mypy and import-linter
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
-	$(PYTHON) -c 'from importlinter.cli import lint_imports_command; lint_imports_command()'
+	$(PYTHON) -c 'from importlinter.cli import lint_imports_command; lint_imports_command()' --no-cache
 
 format: $(DEVELOPMENT) ## Sort imports and format the Python code
 	$(PYTHON) -m ruff check --select I --fix .

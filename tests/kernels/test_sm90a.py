@@ -19,8 +19,8 @@ FAULTS = {
     "overflow ignored": (SOFTMAX, "${f32(SUM_LIMIT)}", "${f32(inf)}", "growing_maxima", "output-mismatch"),
     "limit too high for f16": (SOFTMAX, "(15 if", "(30 if", "growing_maxima_f16", "output-mismatch"),
     "wrong KV head": (PRODUCER, "div.u32 %k_plane", "rem.u32 %k_plane", "grouped", "output-mismatch"),
-    "counter left dirty": (PRODUCER, "[%counter], %last_tile", "[%counter], %tiles", "grouped", "output-mismatch"),
-}  # fmt: skip
+    "no reset": (PRODUCER, "[%counter], %last_tile", "[%counter], %tiles", "grouped", "output-mismatch"),
+}
 
 
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

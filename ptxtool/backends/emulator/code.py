@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
@@ -28,13 +29,13 @@ class Gate:
     def __init__(self, op: Op) -> None:
         self.op = op
 
+    @abstractmethod
     def ready(self, regs: Registers) -> bool | Array:
         """Whether all may go on, or which."""
-        raise NotImplementedError
 
+    @abstractmethod
     def awaits(self, regs: Registers) -> str:
         """What the first lane waits for, to follow "waits"."""
-        raise NotImplementedError
 
 
 class Gathering(Gate):
@@ -42,17 +43,17 @@ class Gathering(Gate):
 
     is_one_line = True  # not just one with the same effect
 
+    @abstractmethod
     def missing(self, regs: Registers) -> Array:
         """Their ids."""
-        raise NotImplementedError
 
     def never_came(self, regs: Registers, exited: Array) -> Array:
         """Of the missing threads that have since exited, those that did not take part in any way."""
         return exited
 
+    @abstractmethod
     def fault(self, regs: Registers, missing: Array, instead: str) -> Diagnostic:
         """For threads that will never come. `instead` says what they do."""
-        raise NotImplementedError
 
     def meet(self, parties: list[tuple[Gathering, Registers]]) -> list[Array] | None:
         """Executes like instructions on different lines as one, where allowed. Gives who took part."""

@@ -7,6 +7,7 @@ back only what it wrote. So an instruction never indexes by thread, and a short 
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Container
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -43,8 +44,9 @@ class Derived:
     __slots__ = ()
     is_fixed = False  # the same throughout a call, so worth keeping
 
+    @abstractmethod
     def evaluate(self, regs: Registers) -> Array:
-        raise NotImplementedError
+        """Its bits, for each of the threads or once for all."""
 
 
 Key = Register | Derived
