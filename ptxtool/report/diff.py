@@ -6,6 +6,7 @@ from difflib import unified_diff
 
 from rich.text import Text
 
+from ptxtool.core.files import wide_encoding
 from ptxtool.pipeline.fixing import Mend
 from ptxtool.report.wording import counted, printable
 
@@ -23,7 +24,7 @@ def patch_text(mend: Mend) -> str:
 
 def patch_bytes(mend: Mend) -> bytes:
     """In the file's own encoding, so that `patch -p0` takes it; no tool reads a patch in UTF-16."""
-    encoding = "utf-8" if mend.before.encoding.startswith("utf-16") else mend.before.encoding
+    encoding = "utf-8" if wide_encoding(mend.before) else mend.before.encoding
     return patch_text(mend).encode(encoding, errors="replace")
 
 

@@ -52,7 +52,7 @@ def test_a_file_edited_meanwhile_is_left_alone(write):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-32-be", "cp1252"])
 def test_fix_keeps_layout_and_line_ends_and_settles(encoding, line_end, cli, write):
     path = write("k.ptx", BROKEN.replace("\n", line_end).encode(encoding))
     assert cli("check", path, "--fix").code == 0

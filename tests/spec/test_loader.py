@@ -64,7 +64,7 @@ def test_harmless_spellings(write, old, new):
     assert essence(write("a.yaml", edited(old, new).encode())) == essence(write("b.yaml", SCALE))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le", "latin-1"])
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 def test_encodings_and_line_ends(write, encoding, line_end):
     saved = ("# café\n" + SCALE).replace("\n", line_end)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from ptxtool.core.diagnostics import Edit
+from ptxtool.core.files import wide_encoding
 from ptxtool.core.source import Span
 from ptxtool.lint.rule import Finding, Rule, example
 from ptxtool.lint.subject import Subject
@@ -8,7 +9,7 @@ from ptxtool.lint.subject import Subject
 
 def check(subject: Subject) -> Iterator[Finding]:
     source = subject.source
-    if source.text.startswith("\ufeff") and not source.encoding.startswith("utf-16"):
+    if source.text.startswith("\ufeff") and not wide_encoding(source):
         mark = Span(source, 0, 1)
         cure = "Save it as UTF-8 without a BOM, or as ASCII."
         yield Finding("the file starts with a byte-order mark", mark, cure, fix=(Edit(mark, ""),))
