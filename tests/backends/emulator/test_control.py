@@ -313,7 +313,7 @@ def test_a_missing_instruction_stops_the_job_only_where_it_is_reached():
     assert sample.run().diagnostics == ()
 
 
-def test_vprintf():
+def printing(left_out="", replacement=""):
     template = b"%d|%5.2f|%llx|%s|%c%%\n\0"
     prelude = f"""
         .extern .func (.param .b32 count) vprintf(.param .b64 template, .param .b64 arguments);
@@ -336,9 +336,28 @@ def test_vprintf():
         st.param.b64 [second], %d1;
         call (count), vprintf, (first, second);
         ld.param.b32 %v, [count];"""
-    outcome = Sample(body, block=2, prelude=prelude).run()
+    return Sample(body.replace(left_out, replacement), block=2, prelude=prelude).run()
+
+
+def test_vprintf():
+    outcome = printing()
     assert outcome.printed == "-1| 1.50|1234567890|hi|!%\n0| 1.50|1234567890|hi|!%\n"
     assert outcome.outputs["out"].tolist() == [5, 5]
+
+
+@pytest.mark.parametrize(
+    ("left_out", "replacement", "words"),
+    [
+        ("sub.u32 %r0, %t, 1;", "", "%r0"),
+        ("st.local.u64 [list+16], 0x1234567890", "st.local.u32 [list+16], 1", "list+20"),
+        ("cvta.global.u64 %d0, word", "cvta.local.u64 %d0, list+4", "list+4"),
+    ],
+)
+def test_printing_an_unset_value_is_an_error(left_out, replacement, words):
+    [problem] = printing(left_out, replacement).diagnostics
+    assert problem.code == "unset-value"
+    assert words in problem.message
+    assert "is printed" in problem.message
 
 
 def test_progress_follows_the_outer_loop_of_a_single_wave(monkeypatch):

@@ -31,20 +31,26 @@ class _Reader:
             cursor,
         )
 
-    def bytes_at(self, address: int, count: int) -> bytes:
+    def printed_bytes(self, address: int, count: int, ends_at_nul: bool = False) -> bytes:
         addresses = np.arange(count, dtype=np.uint64) + np.uint64(address)
         pointers = Pointers(addresses, self.lanes.with_ids(self.lanes.ids.repeat(count)))
         accesses = self.wave.memory.locate(Site(self.op, None, 1), pointers)
-        return transfer.merged(accesses, [transfer.peek(self.wave, each) for each in accesses])[0].tobytes()
+        units, unset = transfer.merged(accesses, [transfer.peek(self.wave, each) for each in accesses])
+        data = units.tobytes().partition(b"\0")[0] if ends_at_nul else units.tobytes()
+        if unset and (used := unset.take(np.arange(min(count, len(data) + 1)))):  # the NUL counts too
+            lanes, origins = np.broadcast_arrays(used.lanes, used.origin)
+            who, origin = self.wave.name_thread(self.lanes.ids[0]), int(origins[lanes.argmax()])
+            raise DiagnosticError(self.wave.run.origins.report(origin, who, "is printed", self.op.span))
+        return data
 
     def string_at(self, address: int) -> str:
         region = self.wave.memory.regions.holding(address, address + 1)
         count = min(region.base + region.size - address, _LONGEST_FIELD) if region else 1
-        return self.bytes_at(address, count).partition(b"\0")[0].decode(errors="replace")
+        return self.printed_bytes(address, count, ends_at_nul=True).decode(errors="replace")
 
     def next(self, size: int) -> int:
         self.cursor += -self.cursor % size + size
-        return int.from_bytes(self.bytes_at(self.cursor - size, size), "little")
+        return int.from_bytes(self.printed_bytes(self.cursor - size, size), "little")
 
 
 def _signed(value: int, bits: int) -> int:
