@@ -11,7 +11,7 @@ from ptxtool.pipeline.config import read_config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN_IN_FULL = ("check.md", "ci.md")  # their `sh` blocks need only the shipped examples, and no GPU
+RUN_IN_FULL = ("README.md", "docs/check.md", "docs/ci.md")  # their `sh` blocks need only the examples
 
 
 def blocks_of(page, language=r"\w*"):
@@ -36,7 +36,7 @@ def test_every_command_shown_has_only_flags_that_exist(page):
 def test_the_commands_pass(name, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cli("examples", ".")
-    commands = commands_in(blocks_of(ROOT / "docs" / name, "sh"))
+    commands = commands_in(blocks_of(ROOT / name, "sh"))
     assert commands
     for command in commands:
         result = cli(*command)
