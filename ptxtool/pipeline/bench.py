@@ -13,7 +13,7 @@ from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, Severity
 from ptxtool.launch import Progress
 from ptxtool.pipeline.rates import card_rates
 from ptxtool.pipeline.results import CaseResult, PeerResult, Report
-from ptxtool.pipeline.run import RunProgress, report_of, run_cases
+from ptxtool.pipeline.run import RunProgress, report_of, run_cases, timer_warnings
 from ptxtool.pipeline.selection import Selection
 from ptxtool.pipeline.workbench import Prepared, RunOptions, Workbench
 from ptxtool.spec.cases import Case
@@ -57,13 +57,6 @@ def large_cases(cases: Sequence[Case]) -> list[Case]:
     """Of each spec, its `gpu_only` cases; all of them where it has none."""
     with_large = {case.spec.path for case in cases if case.gpu_only}
     return [case for case in cases if case.gpu_only or case.spec.path not in with_large]
-
-
-def timer_warnings(environment: dict[str, str]) -> list[Diagnostic]:
-    timer = environment.get("timer", "CUPTI")
-    cure = "Gaps between launches count in them. Reinstall nvidia-cuda-cupti, or run outside other profilers."
-    warning = Diagnostic("imprecise-timer", f"times come from {timer}", None, cure, Severity.WARNING)
-    return [] if timer == "CUPTI" else [warning]
 
 
 @dataclass

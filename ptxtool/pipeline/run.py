@@ -44,7 +44,16 @@ def run_specs(
         workbench = Workbench(backend, options)
         cases, problems = workbench.select(specs, selection)
         results = run_cases(workbench, cases, quick_timer(backend), progress)
+        if any(result.time_us for result in results):
+            notes = [*notes, *timer_warnings(backend.environment())]
     return report_of(results, [*(notes if results else ()), *problems], options)
+
+
+def timer_warnings(environment: dict[str, str]) -> list[Diagnostic]:
+    timer = environment.get("timer", "CUPTI")
+    cure = "Gaps between launches count in them. Reinstall nvidia-cuda-cupti, or run outside other profilers."
+    warning = Diagnostic("imprecise-timer", f"times come from {timer}", None, cure, Severity.WARNING)
+    return [] if timer == "CUPTI" else [warning]
 
 
 def report_of(

@@ -27,6 +27,13 @@ def test_shards_deal_out_only_the_cases_that_run(cli, spec, scripted_gpu):
     assert [[result["shape"] for result in hand] for hand in hands] == [["large"], ["larger"]]
 
 
+@pytest.mark.parametrize("command", ["run", "bench"])
+@pytest.mark.parametrize("timer", ["CUPTI", "events (no CUPTI)"])
+def test_times_from_events_draw_a_warning(cli, spec, scripted_gpu, command, timer):
+    scripted_gpu.environment = lambda: {"timer": timer}
+    assert ("imprecise-timer" in cli(command, spec(), *JSON).codes) == (timer != "CUPTI")
+
+
 def test_a_result_has_its_clock_and_its_share_of_the_card(cli, spec, scripted_gpu):
     (result,) = cli("bench", spec(), *JSON).json["results"]
     assert (result["time_us"], result["sm_mhz"], result["throttled_by"]) == (22, 1500, ["power cap"])

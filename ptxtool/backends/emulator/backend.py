@@ -63,6 +63,9 @@ class EmulatorBackend:
     def sampler(self, job: Job) -> None:
         return None
 
+    def environment(self) -> dict[str, str]:
+        return {}
+
     def close(self) -> None:
         _decoded.cache_clear()
 
