@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Protocol
@@ -57,6 +57,21 @@ class Pointer:
 
 
 @dataclass(frozen=True)
+class Corners:
+    """How far an im2col map's filter may go, as offsets from an image's first and last pixel. W is first."""
+
+    lower: tuple[int, ...]
+    upper: tuple[int, ...]
+
+    @staticmethod
+    def given(lower: Sequence[int] | None, upper: Sequence[int] | None, rank: int) -> Corners | None:
+        """From a user's lists, which go outermost first. With neither, the map is tiled."""
+        if lower is None and upper is None:
+            return None
+        return Corners(*((0,) * (rank - 2) if each is None else tuple(each)[::-1] for each in (lower, upper)))
+
+
+@dataclass(frozen=True)
 class TensorMap:
     """The arguments of `cuTensorMapEncodeTiled`, in its order: innermost dimension first."""
 
@@ -69,6 +84,7 @@ class TensorMap:
     swizzle: int = 0  # bytes: 0, 32, 64 or 128
     l2_promotion: int = 128  # bytes: 0, 64, 128 or 256
     fill_nan: bool = False
+    im2col: Corners | None = None  # makes it `cuTensorMapEncodeIm2col`, with a box of (channels, pixels)
 
 
 @dataclass(frozen=True)
@@ -178,5 +194,8 @@ class Backend(Protocol):
 
     def sampler(self, job: Job) -> Sampler | None:
         """None where there is no real time to measure."""
+
+    def environment(self) -> dict[str, str]:
+        """The versions in use, and under "timer" what the samples came from."""
 
     def close(self) -> None: ...

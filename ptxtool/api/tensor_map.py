@@ -24,6 +24,8 @@ class TensorMap:
     swizzle: Literal[0, 32, 64, 128] = 0
     l2_promotion: Literal[0, 64, 128, 256] = 128
     fill: Literal["zero", "nan"] = "zero"
+    lower_corner: Sequence[int] | None = None  # either makes an im2col map, whose box is (pixels, channels)
+    upper_corner: Sequence[int] | None = None
 
 
 def layout_of(given: TensorMap, view: ArrayView, pointer: launch.Pointer) -> launch.TensorMap:
@@ -34,7 +36,14 @@ def layout_of(given: TensorMap, view: ArrayView, pointer: launch.Pointer) -> lau
     dtype = find_dtype(view.dtype)
     if dtype is None:
         raise cannot("bad-tensor-map", f"a tensor map cannot hold {view.dtype}", help="View it as integers.")
-    if {len(given.box), len(strides), len(steps)} != {len(shape)} or strides[-1:] != (1,):
+    im2col = launch.Corners.given(given.lower_corner, given.upper_corner, len(shape))
+    if im2col and not len(im2col.lower) == len(im2col.upper) == len(shape) - 2 > 0:
+        message = f"the corners do not suit the shape {list(shape)}"
+        raise cannot(
+            "bad-tensor-map", message, help="Give a value for each dimension but the first and last."
+        )
+    box_fits = len(given.box) == (2 if im2col else len(shape))
+    if not box_fits or {len(strides), len(steps)} != {len(shape)} or strides[-1:] != (1,):
         message = f"the box {list(given.box)} and strides {list(strides)} do not suit the shape {list(shape)}"
         raise cannot("bad-tensor-map", message, help="Give a value for each dimension; the last stride is 1.")
     reach = dtype.size * (
@@ -53,4 +62,5 @@ def layout_of(given: TensorMap, view: ArrayView, pointer: launch.Pointer) -> lau
         swizzle=given.swizzle,
         l2_promotion=given.l2_promotion,
         fill_nan=given.fill == "nan",
+        im2col=im2col,
     )

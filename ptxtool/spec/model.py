@@ -89,14 +89,14 @@ class BufferSpec(SymbolSpec):
 
 
 class TensorMapSpec(Section):
-    """A tiled tensor map, passed by value. Dimensions go outermost first."""
+    """A tensor map, passed by value. Dimensions go outermost first."""
 
     noun, example = "a tensor map", "{tensor_map: q, box: [128, 64], swizzle: 128}"
 
     tensor_map: Expression
     """A buffer, plus an offset in bytes."""
     box: Expression
-    """The tile that one copy moves."""
+    """The tile that one copy moves; for im2col, [pixels, channels]."""
     shape: Expression | None = None
     dtype: Expression | None = None
     strides: Expression | None = None
@@ -108,6 +108,10 @@ class TensorMapSpec(Section):
     """0, 64, 128 or 256 bytes."""
     fill: FillName = "zero"
     """What is read out of bounds."""
+    lower_corner: Expression | None = None
+    """Makes it an im2col map: where the filter starts, from an image's first pixel."""
+    upper_corner: Expression | None = None
+    """Makes it an im2col map: where the filter ends, from an image's last pixel."""
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
-"""Tensor maps, held to the rules of `cuTensorMapEncodeTiled`, which itself says only "invalid value"."""
+"""Tensor maps, held to the rules of the driver, which itself says only "invalid value"."""
 
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ptxtool.core.diagnostics import cannot
-from ptxtool.launch import Pointer, TensorMap
+from ptxtool.launch import Corners, Pointer, TensorMap
 from ptxtool.spec.buffers import Address
 from ptxtool.spec.fields import Expression
 from ptxtool.spec.model import TensorMapSpec
@@ -16,6 +16,7 @@ TENSOR_MAP_ALIGN = 64
 
 _SWIZZLES = (0, 32, 64, 128)
 _PROMOTIONS = (0, 64, 128, 256)
+_CORNER_BITS = {3: 16, 4: 8, 5: 5}  # by rank
 
 
 class _Breach(NamedTuple):
@@ -38,6 +39,10 @@ def bind_tensor_map(spec: TensorMapSpec, scope: Scope, pointers: Scope) -> Tenso
     strides = lengths(spec.strides, tuple(math.prod(shape[axis:]) for axis in range(1, len(shape))))
     if len(strides) == len(shape) and strides[-1:] == (1,):
         strides = strides[:-1]
+    lower, upper = (
+        None if corner is None else scope.integers(corner, "a corner")
+        for corner in (spec.lower_corner, spec.upper_corner)
+    )
     tensor_map = TensorMap(
         address=Pointer(address.buffer.name, address.offset),
         dtype=dtype.name,
@@ -48,8 +53,10 @@ def bind_tensor_map(spec: TensorMapSpec, scope: Scope, pointers: Scope) -> Tenso
         swizzle=0 if spec.swizzle is None else scope.integer(spec.swizzle, "`swizzle`"),
         l2_promotion=128 if spec.l2_promotion is None else scope.integer(spec.l2_promotion, "`l2_promotion`"),
         fill_nan=spec.fill == "nan",
+        im2col=Corners.given(lower, upper, len(shape)),
     )
-    for breaches in (_ranks(tensor_map), _ranges(tensor_map), _layout(tensor_map, dtype.size, address)):
+    box = _im2col(tensor_map, tensor_map.im2col) if tensor_map.im2col else _tiled(tensor_map)
+    for breaches in (_ranks(tensor_map), box, _ranges(tensor_map), _layout(tensor_map, dtype.size, address)):
         if breach := next(breaches, None):
             raise cannot("bad-tensor-map", breach.message, spec.key_span(breach.key), breach.cure)
     if tensor_map.fill_nan and not (dtype.is_float and dtype.size > 1):
@@ -58,28 +65,54 @@ def bind_tensor_map(spec: TensorMapSpec, scope: Scope, pointers: Scope) -> Tenso
     return tensor_map
 
 
+def _one_each(key: str, items: tuple[int, ...], count: int, of: str = "dimensions") -> Iterator[_Breach]:
+    if len(items) != count:
+        yield _Breach(key, f"`{key}` has {len(items)} values for {count} {of}", "Give one for each.")
+
+
+def _within(key: str, items: tuple[int, ...], least: int, most: int) -> Iterator[_Breach]:
+    if not all(least <= item <= most for item in items):
+        message = f"`{key}` is {list(items[::-1])}, and each value must be {least:,} to {most:,}"
+        yield _Breach(key, message, "Bring it within that range.")
+
+
 def _ranks(map: TensorMap) -> Iterator[_Breach]:
     rank = len(map.dims)
     if not 1 <= rank <= 5:
         yield _Breach("shape", f"a tensor map has 1 to 5 dimensions, not {rank}", "Merge some in `shape`.")
-    for key, items in (("box", map.box), ("element_strides", map.element_strides)):
-        if len(items) != rank:
-            yield _Breach(key, f"`{key}` has {len(items)} values for {rank} dimensions", "Give one for each.")
+    yield from _one_each("element_strides", map.element_strides, rank)
     if len(map.strides) != rank - 1:
         message = f"`strides` must have one value for each of {rank} dimensions, and end in 1"
         yield _Breach("strides", message, "The innermost dimension is always dense.")
 
 
+def _tiled(map: TensorMap) -> Iterator[_Breach]:
+    yield from _one_each("box", map.box, len(map.dims))
+    yield from _within("box", map.box, 1, 256)
+
+
+def _im2col(map: TensorMap, corners: Corners) -> Iterator[_Breach]:
+    rank = len(map.dims)
+    if rank not in _CORNER_BITS:
+        message = f"an im2col map has 3 to 5 dimensions, not {rank}"
+        yield _Breach("shape", message, "Make `shape` [images, height, width, channels].")
+    if len(map.box) != 2 or not (1 <= map.box[0] <= 256 and 1 <= map.box[1] <= 1024):
+        message = f"`box` is {list(map.box[::-1])}, but an im2col map's is [pixels, channels]"
+        yield _Breach("box", message, "Give 1 to 1,024 pixels, and 1 to 256 channels.")
+    reach = 1 << _CORNER_BITS[rank] - 1
+    for key, corner in (("lower_corner", corners.lower), ("upper_corner", corners.upper)):
+        yield from _one_each(key, corner, rank - 2, "dimensions of an image")
+        yield from _within(key, corner, -reach, reach - 1)
+    for side, lower, upper in zip(map.dims[1:-1], corners.lower, corners.upper, strict=True):
+        if side + upper <= lower:
+            message = f"the corners {lower} and {upper} leave no pixel in a side of {side}"
+            key = "upper_corner" if upper else "lower_corner"
+            yield _Breach(key, message, "The upper corner counts from the last pixel: 0 takes all.")
+
+
 def _ranges(map: TensorMap) -> Iterator[_Breach]:
-    limits = (
-        ("shape", map.dims, 1 << 32),
-        ("box", map.box, 256),
-        ("element_strides", map.element_strides, 8),
-    )
-    for key, items, most in limits:
-        if not all(1 <= item <= most for item in items):
-            message = f"`{key}` is {list(items[::-1])}, and each value must be 1 to {most:,}"
-            yield _Breach(key, message, "Bring it within that range.")
+    yield from _within("shape", map.dims, 1, 1 << 32)
+    yield from _within("element_strides", map.element_strides, 1, 8)
     choices = (("swizzle", map.swizzle, _SWIZZLES), ("l2_promotion", map.l2_promotion, _PROMOTIONS))
     for key, value, allowed in choices:
         if value not in allowed:

@@ -63,6 +63,13 @@ def test_a_tensor_map_lists_dimensions_outermost_first(load):
     assert out.tolist() == x[1:3, 4:].ravel().tolist()
 
 
+def test_an_im2col_map_wraps_at_its_corners(load):
+    x, out = words(range(48)).reshape(1, 3, 4, 4), words([0] * 8)
+    tensor_map = ptxtool.TensorMap(x, box=(2, 4), lower_corner=(-1, 0), upper_corner=(0, -2))
+    load("load_pixels")(tensor_map, out, grid=1, block=1)
+    assert out.tolist() == [*x[0, 0, 1], *x[0, 1, 0]]
+
+
 def test_what_a_kernel_prints_goes_to_stdout(load, capsys):
     load("greet")(5, grid=1, block=1)
     assert capsys.readouterr().out == "hi 5\n"
@@ -98,6 +105,7 @@ X = words(range(8))
         (((1, 2), X, 1, 1), {}, "bare int"),
         ((ptxtool.TensorMap(X, box=(2, 4)), X, 1, 1), {}, "do not suit the shape"),
         ((ptxtool.TensorMap(X, box=(4,), shape=(9,)), X, 1, 1), {}, "reaches 36 bytes"),
+        ((ptxtool.TensorMap(X, box=(2, 4), lower_corner=(0,)), X, 1, 1), {}, "corners do not suit"),
         ((X, X, 1, 1), {"grid": 2.5}, "`grid` takes one to three whole numbers"),
         ((X, X, 1, 1), {"block": None}, "`block` takes"),
     ],

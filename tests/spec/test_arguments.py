@@ -2,7 +2,7 @@ import struct
 
 import pytest
 
-from ptxtool.launch import Pointer, Scalar, Struct, TensorMap
+from ptxtool.launch import Corners, Pointer, Scalar, Struct, TensorMap
 from tests.spec.bench import KERNELS, prepare, problems
 
 
@@ -103,9 +103,21 @@ def test_a_tensor_map_turns_innermost_first_and_into_bytes(write):
     assert arguments(write("a.yaml", spec("mapped", text))) == (expected,)
 
 
+def test_one_corner_makes_an_im2col_map(write):
+    text = "m: {tensor_map: out, shape: [2, 2, 4, 64], box: [300, 8], lower_corner: [-2, -1]}"
+    [tensor_map] = arguments(write("a.yaml", spec("mapped", text)))
+    assert (tensor_map.box, tensor_map.im2col) == ((8, 300), Corners(lower=(-1, -2), upper=(0, 0)))
+
+
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
+        ("tensor_map: x, box: [4, 4], lower_corner: []", "3 to 5 dimensions"),
+        ("tensor_map: out, box: [1, 4, 8], lower_corner: [0]", "is [pixels, channels]"),
+        ("tensor_map: out, box: [1025, 8], lower_corner: [0]", "is [pixels, channels]"),
+        ("tensor_map: out, box: [4, 8], upper_corner: [0, 0]", "2 values for 1 dimensions"),
+        ("tensor_map: out, box: [4, 8], shape: [2, 2, 4, 64], lower_corner: [0, -129]", "-128 to 127"),
+        ("tensor_map: out, box: [4, 8], lower_corner: [3], upper_corner: [-5]", "leave no pixel"),
         ("tensor_map: x, box: [32]", "1 values for 2 dimensions"),
         ("tensor_map: x, box: [257, 4]", "1 to 256"),
         ("tensor_map: x, box: [4, 2]", "not a multiple of 16"),

@@ -50,14 +50,19 @@ def encode_tensor_map(layout: TensorMap, address: int) -> bytes:
     swizzle = f"{layout.swizzle}B" if layout.swizzle else "NONE"
     promotion = f"L2_{layout.l2_promotion}B" if layout.l2_promotion else "NONE"
     try:
+        box = (
+            (layout.im2col.lower, layout.im2col.upper, *layout.box)
+            if layout.im2col
+            else ([driver.cuuint32_t(side) for side in layout.box],)
+        )
         encoded = call(
-            "cuTensorMapEncodeTiled",
+            "cuTensorMapEncodeIm2col" if layout.im2col else "cuTensorMapEncodeTiled",
             getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
             len(layout.dims),
             address,
             [driver.cuuint64_t(size) for size in layout.dims],
             [driver.cuuint64_t(stride) for stride in layout.strides or (0,)],  # the driver refuses null
-            [driver.cuuint32_t(side) for side in layout.box],
+            *box,
             [driver.cuuint32_t(stride) for stride in layout.element_strides],
             driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),

@@ -53,6 +53,9 @@ launches:
         swizzle: 128
         l2_promotion: 256
         fill: nan
+  - entry: mapped
+    when: n < 0
+    params: {map: {tensor_map: tile, shape: [2, 4, 64], box: [6, 8], lower_corner: [-1], upper_corner: [0]}}
 reference: every_key.py:reference
 tolerance:
   rtol: 1e-6

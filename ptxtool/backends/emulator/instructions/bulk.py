@@ -86,9 +86,9 @@ class _Copy:
 
     def __init__(self, operands: Operands) -> None:
         if operands.has("cp_mask") or any(
-            each.startswith(("im2col", "tile::", "cta_group")) for each in operands.modifiers
+            each.startswith(("im2col::", "tile::", "cta_group")) for each in operands.modifiers
         ):
-            raise Unsupported("only `.tile` and plain copies are modelled")
+            raise Unsupported("only the copies of sm_90 are modelled")
         self.op = op = operands.op
         target, source = (
             word for each in op.modifiers if (word := each.partition("::")[0]) in ("shared", "global")
@@ -104,6 +104,8 @@ class _Copy:
         self.coordinates = [key for each in tensor.coordinates for key in operands.sources(each, "s32")]
         self.size = None if self.coordinates else operands.source(rest.pop(0), "u32")
         self.barrier = BarrierOperand(operands, rest.pop(0)) if target == "shared" else None
+        self.is_im2col = operands.has("im2col") or operands.has("im2col_no_offs")
+        self.offsets = operands.sources(rest.pop(0), "u16") if operands.has("im2col") else []
         self.ranks = operands.source(rest.pop(0), "b16") if operands.has("multicast::cluster") else None
 
     def __call__(self, regs: Registers) -> None:
@@ -127,8 +129,13 @@ class _Copy:
         coordinates = [
             int(one.require(key, op, "is a coordinate").view(np.int32)[0]) for key in self.coordinates
         ]
+        offsets = [int(one.require(key, op, "is an im2col offset")[0]) for key in self.offsets]
         box = semantics.tensor_box(
-            _read_map(one, op, tensor), coordinates, start & _OFFSET_MASK, stores=stores
+            _read_map(one, op, tensor),
+            coordinates,
+            start & _OFFSET_MASK,
+            stores=stores,
+            im2col_offsets=offsets if self.is_im2col else None,
         )
         shared = box.shared_addresses + (start & ~_OFFSET_MASK)
         inside = np.flatnonzero(box.inside)

@@ -84,7 +84,7 @@ INSTRUCTIONS: dict[str, Entry] = {
     ),
     **dict.fromkeys(
         ("cp.async.bulk", "cp.reduce.async.bulk"),
-        Entry(bulk.copy, "plain and `.tensor`, with multicast; not `.im2col`"),
+        Entry(bulk.copy, "plain, tiled and im2col, with multicast"),
     ),
     "cp.async.bulk.prefetch": _HINT,
     "cp.async.bulk.commit_group": Entry(bulk.commit),

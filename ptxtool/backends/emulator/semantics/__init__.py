@@ -20,7 +20,7 @@ raises `Unsupported` for anything that is not modelled.
     matrix_access(modifiers) -> MatrixAccess                                  wmma.load, wmma.store
     warpgroup_product(modifiers, a_in_registers, immediates) -> WarpgroupProduct   the ints after scale-d
     encode_tensor_map(tensor_map: launch.TensorMap, address: int) -> bytes    128 of them
-    tensor_box(encoded, coordinates, shared_address, *, stores=False) -> Box  signed coordinates
+    tensor_box(encoded, coordinates, shared_address, *, stores=False, im2col_offsets=None) -> Box
     replace_in_tensor_map(encoded, modifiers, ordinal: int | None, value: int) -> bytes
     coverage() -> Mapping[opcode, str]                                        the forms that are modelled
 """

@@ -17,7 +17,7 @@ from ptxtool.backends.emulator.semantics.operands import integer_dtype, on_both_
 _PLACEMENT = (
     {"relaxed", "acquire", "release", "acq_rel", "cta", "cluster", "gpu", "sys", "mmio", "L2::cache_hint"}
     | {"global", "shared", "shared::cta", "shared::cluster", "bulk_group", "mbarrier::complete_tx::bytes"}
-    | {"async", "reduce", "bulk", "tensor", "1d", "2d", "3d", "4d", "5d", "tile"}
+    | {"async", "reduce", "bulk", "tensor", "1d", "2d", "3d", "4d", "5d", "tile", "im2col_no_offs"}
 )
 _INTEGERS = ("u32", "s32", "u64", "s64")
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum, **LOGIC}

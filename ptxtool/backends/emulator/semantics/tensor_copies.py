@@ -1,4 +1,4 @@
-"""Which global bytes a tiled tensor copy pairs with which shared bytes."""
+"""Which global bytes a tensor copy pairs with which shared bytes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from ptxtool.backends.emulator.semantics.floats import OUT_OF_BOUNDS_NAN
+from ptxtool.backends.emulator.semantics.im2col import visited_pixels
 from ptxtool.backends.emulator.semantics.model import Array, Box, InvalidOperand
 from ptxtool.backends.emulator.semantics.swizzle import CHUNK, swizzled
 from ptxtool.backends.emulator.semantics.tensor_maps import Tensor, decode_tensor_map
@@ -18,20 +19,21 @@ _ZERO_FILL = np.zeros(CHUNK, np.uint8)
 
 
 @lru_cache(maxsize=64)
-def _steps(tensor: Tensor, piece_bytes: int) -> tuple[list[Array], Array]:
-    """How far from the box's corner each piece is: in elements along each dimension, and in global bytes."""
-    strides = (piece_bytes // tensor.strides[0], *tensor.element_strides[1:])
-    steps = [np.arange(0, side, stride) for side, stride in zip(tensor.box, strides, strict=True)]
-    along = [step * stride for step, stride in zip(steps, tensor.strides, strict=True)]
-    return steps, reduce(np.add.outer, reversed(along)).ravel()
+def _row_steps(tensor: Tensor) -> tuple[list[Array], Array]:
+    """How far from a tile's corner each row is: in elements along each dimension, and in global bytes."""
+    sides = zip(tensor.box[1:], tensor.element_strides[1:], strict=True)
+    steps = [np.arange(0, side, stride) for side, stride in sides]
+    along = [step * stride for step, stride in zip(steps, tensor.strides[1:], strict=True)]
+    return steps, reduce(np.add.outer, reversed(along), np.zeros(1, np.int64)).ravel()
 
 
 @lru_cache(maxsize=256)
-def _shared_addresses(tensor: Tensor, piece_bytes: int, start: int) -> Array:
-    steps, offsets = _steps(tensor, piece_bytes)
-    row, piece = np.divmod(np.arange(len(offsets)), len(steps[0]))
-    pitch = tensor.swizzle or tensor.box[0] * tensor.strides[0]
-    addresses = swizzled(start + row * pitch + piece * piece_bytes, tensor.swizzle)
+def _shared_addresses(tensor: Tensor, rows: int, piece_bytes: int, start: int) -> Array:
+    row_bytes = tensor.box[0] * tensor.strides[0]
+    row_starts = start + np.arange(rows) * (tensor.swizzle or row_bytes)
+    addresses = swizzled(
+        np.add.outer(row_starts, np.arange(0, row_bytes, piece_bytes)).ravel(), tensor.swizzle
+    )
     addresses.flags.writeable = False
     return addresses
 
@@ -54,27 +56,62 @@ def _check(tensor: Tensor, coordinates: Sequence[int], shared_address: int, stor
         )
 
 
+def _check_mode(tensor: Tensor, is_im2col: bool) -> None:
+    if is_im2col != (tensor.im2col is not None):
+        copy, its_map = ("im2col", "tiled") if is_im2col else ("tiled", "im2col")
+        raise InvalidOperand(f"the copy is {copy}, but its tensor map is {its_map}")
+
+
+def _tile_rows(tensor: Tensor, corner: Sequence[int]) -> tuple[Array, Array]:
+    """Each row's offset in the tensor, in bytes, and whether the tensor has it."""
+    steps, offsets = _row_steps(tensor)
+    start = sum(at * stride for at, stride in zip(corner, tensor.strides[1:], strict=True))
+    within = [
+        (step >= -at) & (step < size - at)
+        for step, at, size in zip(steps, corner, tensor.dims[1:], strict=True)
+    ]
+    inside = reduce(np.logical_and.outer, reversed(within), np.ones(1, bool)).ravel()
+    return offsets + np.uint64(start % 2**64).view(np.int64), inside
+
+
+def _pixel_rows(tensor: Tensor, pixels: Sequence[Array]) -> tuple[Array, Array]:
+    """The same for im2col, where a row is one pixel's channels."""
+    offsets = [at * stride for at, stride in zip(pixels, tensor.strides[1:], strict=True)]
+    within = [(at >= 0) & (at < size) for at, size in zip(pixels, tensor.dims[1:], strict=True)]
+    return np.add.reduce(offsets), np.logical_and.reduce(within)
+
+
 def tensor_box(
-    encoded: bytes, coordinates: Sequence[int], shared_address: int, *, stores: bool = False
+    encoded: bytes,
+    coordinates: Sequence[int],
+    shared_address: int,
+    *,
+    stores: bool = False,
+    im2col_offsets: Sequence[int] | None = None,
 ) -> Box:
-    """`coordinates` are signed, innermost first. `shared_address` is within the block's own window."""
+    """`coordinates` are signed, innermost first. `shared_address` is within the block's own window.
+
+    `im2col_offsets` is None for a tiled copy, and empty for `.im2col_no_offs`.
+    """
     tensor = decode_tensor_map(encoded)
-    corner = [int(coordinate) for coordinate in coordinates]
-    _check(tensor, corner, shared_address, stores)
+    column, *corner = (int(coordinate) for coordinate in coordinates)
+    _check_mode(tensor, im2col_offsets is not None)
+    _check(tensor, [column, *corner], shared_address, stores)
+    if im2col_offsets is None:
+        rows, has_row = _tile_rows(tensor, corner)
+    else:
+        rows, has_row = _pixel_rows(tensor, visited_pixels(tensor, corner, im2col_offsets, stores))
     element_bytes = tensor.strides[0]
-    cuts_a_chunk = tensor.dims[0] * element_bytes % CHUNK and corner[0] + tensor.box[0] > tensor.dims[0]
+    cuts_a_chunk = tensor.dims[0] * element_bytes % CHUNK and column + tensor.box[0] > tensor.dims[0]
     # A load fills element by element, but a store writes all 16 bytes in which a row of the tensor ends.
     piece_bytes = element_bytes if cuts_a_chunk and not stores else CHUNK
-    steps, offsets = _steps(tensor, piece_bytes)
-    within = [
-        (step >= -at) & (step < size - at) for step, at, size in zip(steps, corner, tensor.dims, strict=True)
-    ]
-    start = tensor.address + sum(at * stride for at, stride in zip(corner, tensor.strides, strict=True))
+    columns = np.arange(column, column + tensor.box[0], piece_bytes // element_bytes)
+    start = np.uint64(tensor.address).view(np.int64)
     return Box(
         type=tensor.type,
         piece_bytes=piece_bytes,
-        shared_addresses=_shared_addresses(tensor, piece_bytes, int(shared_address)),
-        global_addresses=offsets + np.uint64(start % 2**64).view(np.int64),
-        inside=reduce(np.logical_and.outer, reversed(within)).ravel(),
+        shared_addresses=_shared_addresses(tensor, len(rows), piece_bytes, int(shared_address)),
+        global_addresses=np.add.outer(rows, start + columns * element_bytes).ravel(),
+        inside=np.logical_and.outer(has_row, (columns >= 0) & (columns < tensor.dims[0])).ravel(),
         fill=(_NAN_FILL if tensor.fill_nan else _ZERO_FILL)[:piece_bytes],
     )

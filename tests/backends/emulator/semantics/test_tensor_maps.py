@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from ptxtool.backends.emulator.semantics import (
@@ -9,7 +10,7 @@ from ptxtool.backends.emulator.semantics import (
     replace_in_tensor_map,
     tensor_box,
 )
-from ptxtool.launch import Pointer, TensorMap
+from ptxtool.launch import Corners, Pointer, TensorMap
 
 _MAP = TensorMap(
     Pointer("x"), "bf16", dims=(64, 10), strides=(128,), box=(32, 4), element_strides=(1, 1), swizzle=64
@@ -64,6 +65,40 @@ def test_what_the_hardware_faults_on_is_explained(encoded, coordinates, shared_a
 def test_a_store_may_not_start_before_the_tensor():
     with pytest.raises(InvalidOperand, match="a coordinate is -3"):
         tensor_box(_ENCODED, (48, -3), 0, stores=True)
+
+
+def _images(lower=(-1, -1), upper=(-1, -1), steps=(1, 1, 1, 1), pixels=40):
+    """Two of 4 by 5, at address 0, whose pixels are 16 bytes each."""
+    layout = TensorMap(Pointer("x"), "u32", (4, 5, 4, 2), (16, 80, 320), (4, pixels), steps)
+    return encode_tensor_map(replace(layout, im2col=Corners(lower, upper)), 0)
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize("tap", [(0, 0), (2, 1), (1, 2)])
+def test_im2col_gives_a_tap_of_a_padded_convolution(tap, stride):
+    padded = np.pad(np.arange(40).reshape(2, 4, 5), ((0, 0), (1, 1), (1, 1)), constant_values=-1)
+    expected = padded[:, tap[1] : tap[1] + 4 : stride, tap[0] : tap[0] + 5 : stride].ravel()
+    encoded = _images(steps=(1, stride, stride, 1), pixels=len(expected))
+    box = tensor_box(encoded, (0, -1, -1, 0), 0, im2col_offsets=tap)
+    assert np.where(box.inside, box.global_addresses // 16, -1).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("encoded", "coordinates", "mode", "reason"),
+    [
+        (_ENCODED, (0, 0), {"im2col_offsets": ()}, "the copy is im2col, but its tensor map is tiled"),
+        (_images(), (0, 0, 0, 0), {}, "the copy is tiled, but its tensor map is im2col"),
+        (_images(), (0, 4, 0, 0), {"im2col_offsets": (0, 0)}, "W coordinate is 4, outside .* -1 to 3"),
+        (_images(), (0, 0, -2, 0), {"im2col_offsets": (0, 0)}, "H coordinate is -2, outside .* -1 to 2"),
+        (_images(), (0, 0, 0, 0), {"im2col_offsets": (0, 256)}, "must be below 256"),
+        (_images(), (0, 0, 0, 0), {"im2col_offsets": (), "stores": True}, "only a load allows"),
+        (_images(pixels=1025), (0, 0, 0, 0), {"im2col_offsets": (0, 0)}, "at most 1,024 pixels"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_wrong_im2col_copy_is_explained(encoded, coordinates, mode, reason):
+    with pytest.raises(InvalidOperand, match=reason):
+        tensor_box(encoded, coordinates, 0, **mode)
 
 
 def test_an_interleaved_map_is_refused():
