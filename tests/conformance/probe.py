@@ -1,6 +1,7 @@
 """A probe is one kernel that tries many instruction forms and keeps every result."""
 
 import hashlib
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -97,6 +98,7 @@ class Result:
 class Probe:
     name: str
     threads: int
+    cluster: tuple | None = None  # the grid is this one cluster
     lines: list = field(default_factory=list)
     inputs: bytearray = field(default_factory=bytearray)
     outputs: bytearray = field(default_factory=bytearray)  # as before the launch
@@ -127,11 +129,10 @@ class Probe:
 
     def keep(self, label, registers, size, **details):
         """Stores registers of `size` bytes, as [registers, threads]."""
-        offset = self.output(label, np.zeros(len(registers) * self.threads, f"u{size}"), **details)
+        threads = self.threads * math.prod(self.cluster or ())
+        offset = self.output(label, np.zeros(len(registers) * threads, f"u{size}"), **details)
         for index, register in enumerate(registers):
-            self.add(
-                f"st.global.b{8 * size} [%out{size}+{offset + index * size * self.threads}], {register};"
-            )
+            self.add(f"st.global.b{8 * size} [%out{size}+{offset + index * size * threads}], {register};")
 
     def fill_tile(self, array):
         """Copies to the start of shared memory, and makes that visible to the async proxy."""
@@ -174,7 +175,10 @@ class Probe:
     def fingerprint(self):
         """Changes with anything that could change the hardware's answer."""
         maps = [(m.dtype, m.dims, m.strides, m.box, m.element_strides, m.swizzle) for m in self.tensor_maps]
-        return hashlib.sha256(f"{self.text}{maps}".encode() + self.inputs + self.outputs).digest()
+        maps += [m.im2col for m in self.tensor_maps if m.im2col]
+        return hashlib.sha256(
+            f"{self.text}{maps}{self.cluster or ''}".encode() + self.inputs + self.outputs
+        ).digest()
 
     def program(self, assembled):
         source = Source(f"{self.name}.ptx", self.text)
@@ -197,7 +201,8 @@ class Probe:
         )
         arguments = (*(Pointer(buffer.name) for buffer in buffers), *self.tensor_maps)
         program = self.program(assembled=backend.name == "gpu")
-        launch = Launch(program, "probe", (1, 1, 1), (self.threads, 1, 1), arguments)
+        grid = self.cluster or (1, 1, 1)
+        launch = Launch(program, "probe", grid, (self.threads, 1, 1), arguments, cluster=self.cluster)
         outcome = backend.execute(Job({buffer.name: buffer for buffer in buffers}, (launch,)))
         _require_none(outcome.diagnostics)
         return outcome.outputs["outputs"].tobytes()

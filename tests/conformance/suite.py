@@ -4,7 +4,7 @@ import lzma
 from functools import partial
 from pathlib import Path
 
-from tests.conformance import forms, tensor_copies, threadwise, warp_matrices, warpgroup_matrices
+from tests.conformance import clusters, forms, tensor_copies, threadwise, warp_matrices, warpgroup_matrices
 
 RECORDED = Path(__file__).with_name("recorded")
 
@@ -19,6 +19,10 @@ _WHOLE_WARPS = (
     tensor_copies.tensor_loads,
     tensor_copies.tensor_stores,
     tensor_copies.tensor_reductions,
+    tensor_copies.im2col_loads,
+    tensor_copies.im2col_stores,
+    tensor_copies.edited_maps,
+    clusters.clusters,
 )
 _THREADS = dict.fromkeys(
     ("integers", "bits", "constants"), 1024
