@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Protocol
 
 from ptxtool.backends.gpu.cupti import Activity, CuptiError, Tracer
-from ptxtool.backends.gpu.driver import call
+from ptxtool.backends.gpu.driver import bindings, call
 from ptxtool.backends.gpu.helpers import EVICT_KERNEL, Helpers
 
 
@@ -27,7 +27,13 @@ class Timer(Protocol):
     description: str
 
     def time(self, workload: Workload, count: int, while_busy: Callable[[], None]) -> list[float]:
-        """Microseconds for each of `count` runs. `while_busy` is called once all are queued."""
+        """Microseconds for each of `count` runs. `while_busy` is called once the last is queued."""
+
+
+def _release_persisting_lines() -> None:
+    """A line that was loaded with `L2::evict_last`, as torch.compile's may be, outlives the eviction."""
+    call("cuCtxSynchronize")  # the reset is not ordered in the stream
+    bindings().cuCtxResetPersistingL2Cache()  # fails only on a card that has no such lines
 
 
 def best_timer(helpers: Helpers) -> Timer:
@@ -55,6 +61,7 @@ class CuptiTimer:
         with self._tracer.trace() as activities:
             for _ in range(count):
                 workload.reset()
+                _release_persisting_lines()
                 self._evict.launch()
                 workload.run()
             while_busy()
@@ -99,6 +106,7 @@ class EventTimer:
         pairs = [(call("cuEventCreate", 0), call("cuEventCreate", 0)) for _ in range(count)]
         for start, end in pairs:
             workload.reset()
+            _release_persisting_lines()
             for _ in range(self._EVICTIONS):
                 self._evict.launch()
             call("cuEventRecord", start, 0)
