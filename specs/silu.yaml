@@ -4,7 +4,7 @@ entry: silu_${dtype}
 
 values:
   dtype: f32
-  threads: 128
+  threads: 512
   spread: 1       # the inputs' standard deviation
   skip: 0         # the input starts this many elements into its buffer, and so is unaligned
   extremes: false
