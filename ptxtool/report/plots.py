@@ -24,6 +24,7 @@ _THEIRS = ("#5f5f5f", "#b0b0b0", "#b35806", "#fdb863")
 _MARKERS = "osD^vP<>X*"
 _BAR_INCHES, _LABEL_INCHES, _ROOFLINE_INCHES = 0.17, 0.75, 3.2
 _GAP_BARS = 0.6  # between shapes
+_F32_RIDGE = 20  # FLOP per byte past which arithmetic can bound a kernel, with or without tensor cores
 _STYLE: Any = {
     "text.parse_math": False,  # names are users' text
     "font.size": 9,
@@ -81,7 +82,8 @@ def write_plot(report: Report, path: Path) -> None:
 
 
 def _panel(results: Sequence[CaseResult]) -> _Panel:
-    compute_bound = sum((r.matrix_share or 0) - (r.copy_share or 0) for r in results) > 0
+    flops, moved = sum(r.flops or 0 for r in results), sum(r.bytes_moved or 0 for r in results)
+    compute_bound = flops > _F32_RIDGE * moved
     has_flops, has_bytes = all(r.flops for r in results), all(r.bytes_moved for r in results)
     unit = "TFLOP/s" if has_flops and (compute_bound or not has_bytes) else "GB/s" if has_bytes else "µs"
 
