@@ -44,7 +44,8 @@ def plan_for(rows: int, columns: int) -> Plan:
         Path(folder, "idle.ptx").write_text(KERNEL)
         Path(folder, "case.yaml").write_text(SPEC)
         [case] = cases_of(load_spec(Path(folder, "case.yaml")), {"rows": rows, "columns": columns})
-        return plan_case(CaseContext(case, 1, Kernels().load), Device("host", None, 1, 1 << 40, 0))
+        device = Device("host", None, 1, 1 << 40, 0)
+        return plan_case(CaseContext(case, device, Kernels().load), device)
 
 
 def rmsnorm(x: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from pathlib import Path
 from ptxtool.core.diagnostics import Diagnostic, DiagnosticError, cannot
 from ptxtool.core.expressions import suggest
 from ptxtool.core.files import read_source
+from ptxtool.launch import Device
 from ptxtool.pipeline.kernels import Kernels
 from ptxtool.pipeline.library import shipped_specs
 from ptxtool.spec.cases import Case, Setting, cases_of
@@ -34,7 +35,7 @@ class Selection:
 
 
 def select_cases(
-    arguments: Sequence[str | Path], selection: Selection, kernels: Kernels, sm_count: int
+    arguments: Sequence[str | Path], selection: Selection, kernels: Kernels, device: Device
 ) -> tuple[list[Case], list[Diagnostic]]:
     """A spec that does not load gives diagnostics, and the others still run. A flag that fits none raises."""
     contexts: list[CaseContext] = []
@@ -44,7 +45,7 @@ def select_cases(
             spec = load_spec(path, needs_reference=selection.needs_reference)
             named = is_named and (bool(selection.variants) or not spec.file.variants)
             cases = [replace(case, is_named=named) for case in cases_of(spec, selection.overrides)]
-            contexts += [CaseContext(case, sm_count, kernels.load) for case in cases]
+            contexts += [CaseContext(case, device, kernels.load) for case in cases]
         except DiagnosticError as error:
             problems += error.diagnostics
     if not problems:  # a flag may be meant for the spec that did not load

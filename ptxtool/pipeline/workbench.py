@@ -84,10 +84,10 @@ class Workbench:
         self, specs: Sequence[str | Path], selection: Selection
     ) -> tuple[list[Case], list[Diagnostic]]:
         selection = replace(selection, needs_reference=self.options.verify)
-        return select_cases(specs, selection, self.kernels, self.backend.device.sm_count)
+        return select_cases(specs, selection, self.kernels, self.backend.device)
 
     def context(self, case: Case) -> CaseContext:
-        return CaseContext(case, self.backend.device.sm_count, self.kernels.load)
+        return CaseContext(case, self.backend.device, self.kernels.load)
 
     def run(self, case: Case, timer: Timer | None = None, progress: Progress | None = None) -> CaseResult:
         return self.execute(self.prepare(self.assemble(case)), timer, progress)

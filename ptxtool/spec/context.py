@@ -12,6 +12,7 @@ from ptxtool.core.diagnostics import DiagnosticError, cannot
 from ptxtool.core.expressions import suggest
 from ptxtool.core.source import Span
 from ptxtool.ir.model import Symbol, Unit
+from ptxtool.launch import Device
 from ptxtool.spec.buffers import Address, BufferPlan, declared_buffers, plan_buffer
 from ptxtool.spec.cases import Case, Setting
 from ptxtool.spec.document import Items, Text
@@ -28,6 +29,7 @@ class Kernel(Protocol):
     def constants(self) -> Mapping[str, Any]: ...
 
 
+_EMULATED_CHIP = 90  # the emulator has an H100's limits
 KernelLoader = Callable[[Path, Mapping[str, Setting], Span], Kernel]
 
 
@@ -54,9 +56,10 @@ def _steps(recipe: Recipe) -> list[Step]:
 class CaseContext:
     """Everything is found on demand, so a case that is left out never loads a kernel."""
 
-    def __init__(self, case: Case, sm_count: int, load_kernel: KernelLoader) -> None:
+    def __init__(self, case: Case, device: Device, load_kernel: KernelLoader) -> None:
         self.case = case
         self.steps = _steps(case.recipe)
+        self._chip = device.chip or _EMULATED_CHIP
         self._load_kernel = load_kernel
         self._kernels: dict[Step, Kernel] = {}
         self._loading: set[Step] = set()
@@ -67,7 +70,7 @@ class CaseContext:
         self.buffers: Mapping[str, BufferPlan] = Lazy([*self._declared], self._plan_buffer)
         self.addresses = Lazy([*self._declared], lambda name: Address(self.buffers[name]))
         layers = [overrides, case.values, case.recipe.values, self._scalar_params(), case.recipe.defines]
-        self.scope: Scope = Definitions(layers, {"sm_count": sm_count}, self._fallbacks)
+        self.scope: Scope = Definitions(layers, {"sm_count": device.sm_count}, self._fallbacks)
 
     def _scalar_params(self) -> dict[str, Expression]:
         """Those that add a name: `n: n` passes on a value that is defined elsewhere."""
@@ -97,7 +100,25 @@ class CaseContext:
         yield self.addresses
         for step in () if self._loading else self.steps:
             if step in self._kernels or self._can_name(step):
-                yield self.kernel(step).constants
+                yield self._constants(step)
+        yield {"sm_version": self._chip}  # last, so that a buffer or constant of that name keeps its meaning
+
+    def _constants(self, step: Step) -> Mapping[str, Any]:
+        """A launch that `when` leaves out may have defines that its kernel refuses."""
+        try:
+            return self.kernel(step).constants
+        except DiagnosticError:
+            if self._surely_runs(step):
+                raise
+            return {}
+
+    def _surely_runs(self, step: Step) -> bool:
+        """Not while its condition is itself being computed."""
+        try:
+            with self._naming(step):
+                return self._is_active(step)
+        except DiagnosticError:
+            return False
 
     def _can_name(self, step: Step) -> bool:
         """Not while a value that the kernel's defines need is itself being computed."""
@@ -120,7 +141,10 @@ class CaseContext:
         return self.case.condition is None or self.scope.flag(self.case.condition)
 
     def active_steps(self) -> list[Step]:
-        return [s for s in self.steps if s.own is None or s.own.when is None or self.scope.flag(s.own.when)]
+        return [step for step in self.steps if self._is_active(step)]
+
+    def _is_active(self, step: Step) -> bool:
+        return step.own is None or step.own.when is None or self.scope.flag(step.own.when)
 
     def scope_of(self, step: Step) -> Scope:
         """Where two kernels have a constant of one name, each launch sees its own kernel's."""

@@ -165,3 +165,43 @@ def test_block_defaults_to_reqntid(write):
         2,
         1,
     )
+
+
+def test_sm_version_is_the_devices_unless_the_spec_has_that_name(write):
+    path = write("a.yaml", spec("scale", "x: x, out: out, alpha: 2, n: sm_version"))
+    assert arguments(path)[3] == packed("I", 80)
+
+    write(
+        "a.yaml",
+        spec("scale", "sm_version: {dtype: f32, shape: [7]}, out: out, alpha: 2, n: sm_version.size"),
+    )
+    assert arguments(path)[3] == packed("I", 7)
+
+
+PICKY_SPEC = """\
+    values: {{threads: 32}}
+    grid: 1
+    block: threads * (sm_version // 80)
+    launches:
+      - {{ptx: '{kernels}', entry: idle}}
+      - {{ptx: picky.ptxm, defines: {{N: 0}}, when: {when}}}
+"""
+
+
+@pytest.fixture
+def picky(kernel_file, write):
+    kernel_file("ret;", name="picky.ptxm", prelude='.equ N, 1\n.assert N, "N is not 0"')
+    return lambda when: write("a.yaml", PICKY_SPEC.format(kernels=KERNELS, when=when))
+
+
+@pytest.mark.parametrize("when", ["false", "sm_version > 80"])
+def test_a_launch_that_is_left_out_may_have_defines_that_its_kernel_refuses(picky, when):
+    assert len(prepare(picky(when)).job.launches) == 1
+
+
+@pytest.mark.parametrize("when", ["true", "sm_version == 90"])
+def test_a_launch_that_runs_may_not(cli, picky, when):
+    result = cli("run", picky(when), "--no-verify", "--backend", "cpu", "--format", "json")
+
+    assert result.code != 0
+    assert "N is not 0" in result.json["results"][0]["diagnostics"][0]["message"]
