@@ -8,6 +8,9 @@ values:
   spread: 1       # the inputs' standard deviation
   outlier: 0      # added to each row's last element, as a model's few huge activations are
   threads: min(1024, round_up(cdiv(width, 16), 32))
+  row_bytes: width * sizeof(dtype)
+  long: rows * row_bytes >= 96 << 20      # where the kernel for sm_80 is the faster
+  sm80: long and sm_version >= 80 and row_bytes % 16 == 0 and row_bytes <= 64 << 10
 
 grid: rows
 block: threads
@@ -20,6 +23,14 @@ params:
   out: {dtype: dtype, shape: [rows, width], role: out}
   width: width
   eps: eps
+
+launches:
+  - when: not sm80
+  - when: sm80
+    ptx: ../ptx/sm80/rmsnorm.ptxm
+    entry: rmsnorm
+    defines: {TYPE: dtype, WIDTH: width}
+    block: THREADS
 
 reference:
   out: x / sqrt(mean(x * x, axis=-1, keepdims=true) + eps) * weight
@@ -38,6 +49,8 @@ shapes:
   very_wide: {rows: 1, width: [16384, 40000], dtype: [f32, bf16]}
   below_eps: {rows: 2, width: 512, spread: 1e-4, dtype: [f32, bf16]}
   outlier: {rows: 2, width: 2048, outlier: 1e4, dtype: [f32, bf16]}
+  as_if_long: {rows: 3, width: [8, 3000, 16384], long: true, dtype: [f32, bf16]}
+  pinned: {rows: 5, width: 520, long: true, PIN_FROM_BYTES: 0, LAG_BYTES: 2048, spread: 1e-3, dtype: bf16}
 
   bf16_16384x4096: {rows: 16384, width: 4096, dtype: bf16, gpu_only: true}
   bf16_16384x8192: {rows: 16384, width: 8192, dtype: bf16, gpu_only: true}

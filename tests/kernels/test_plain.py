@@ -43,8 +43,15 @@ FAULTS = {
         ("cut, not rounded", "0f3B800000", "0.0", "aligned:width=264,dtype=bf16", WRONG),
         ("rest skipped", "%held, %threads, 4;", "%held, %threads, 5;", "very_wide", WRONG),
     ],
+    ("rmsnorm", "sm80/rmsnorm.ptxm"): [
+        ("sm80 has no barrier", "bar.sync 0;", "", "as_if_long:width=3000,dtype=bf16", RACE),
+        ("sm80 has no eps", "%share, %eps;", "%share, 0.0;", "pinned", WRONG),
+        ("sm80 cuts", "cvt.rn.${TYPE}x2", "cvt.rz.${TYPE}x2", "as_if_long:width=3000,dtype=bf16", WRONG),
+        ("sm80 overruns", "gt.s32 %has", "ge.s32 %has", "pinned", OUTSIDE),
+    ],
     ("fused_kv_scatter", "fused_kv_scatter.ptx"): [
-        ("page too many", "lt.u32 %inside, %which", "le.u32 %inside, %which", "strays", OUTSIDE),
+        ("slot too many", "lt.u32 %inside, %slot", "le.u32 %inside, %slot", "strays", OUTSIDE),
+        ("spare thread copies", "%misalignment, 0, %exists", "%misalignment, 0, 1", "one_token", OUTSIDE),
         ("K for V", "%other, [v];", "%other, [k];", "one_token", WRONG),
         ("position ignored", "%row, %row, %start;", "%row, %row, 0;", "positions:dtype=f16", WRONG),
         # Every token still arrives, so only the check on the rest of the cache can see this one.

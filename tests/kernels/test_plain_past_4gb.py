@@ -76,6 +76,17 @@ def test_rmsnorm(cupy, dtype):
     assert_far_end_matches(cupy, dtype, 4096, launch, in_place=True)
 
 
+def test_rmsnorm_for_sm80(cupy):
+    if int(cupy.cuda.Device().compute_capability) < 80:
+        pytest.skip("this card is older than Ampere")
+    weight = normal_bits(cupy, 8192, "bf16")
+
+    def launch(x, out, rows):
+        load("sm80/rmsnorm.ptxm")(x, weight, out, 8192, 1e-5, grid=rows, block=512)
+
+    assert_far_end_matches(cupy, "bf16", 8192, launch, in_place=True)
+
+
 @pytest.mark.parametrize(
     ("file", "sizes"),
     [
