@@ -13,7 +13,7 @@ values:
   sequences: len(tokens)
   table_width: cdiv(max(tokens), page) + 1
   pages: sequences * table_width + 1
-  wave: 2 * sm_count        # the blocks that run at once
+  wave: (3 if dim == 64 else 2) * sm_count      # the blocks that keep memory busy
   teams: gcd(kv_heads, min(4, next_pow2(cdiv(sequences * kv_heads, wave)))) if heads <= 16 * kv_heads else 1
   head_blocks: kv_heads // teams * cdiv(heads // kv_heads, 16)
   splits: max(1, wave // (head_blocks * sequences))
