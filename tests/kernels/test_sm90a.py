@@ -11,12 +11,19 @@ SOFTMAX = "sm90a/attention/softmax.ptxm"
 # file, text, its replacement, the shape that must notice, and how
 FAULTS = {
     "K not awaited": (CONSUMER, "wait_full %k, K_BARRIERS;", "", "ragged", "async-in-flight"),
-    "scores not awaited": (CONSUMER, "1;\n    hopeful", "2;\n    hopeful", "ragged", "async-in-flight"),
+    "scores not awaited": (CONSUMER, "1;\n    setp.le", "2;\n    setp.le", "ragged", "async-in-flight"),
     "V never released": (CONSUMER, "release %v, V_BARRIERS, %speaker;", "", "ragged", "deadlock"),
     "no proxy fence": (CONSUMER, "fence.proxy.async.shared::cta;", "", "one_block", "missing-proxy-fence"),
     "wrong base": (CONSUMER, "log2(e)", "1.4", "one_block", "output-mismatch"),
     "mask off by one": (SOFTMAX, "setp.le.s32 %hidden", "setp.lt.s32 %hidden", "causal", "output-mismatch"),
     "overflow ignored": (SOFTMAX, "${f32(SUM_LIMIT)}", "${f32(inf)}", "growing_maxima", "output-mismatch"),
+    "O not shrunk when wary": (
+        CONSUMER,
+        "%wary bra.uni raised",
+        "%wary bra.uni settled",
+        "growing_maxima",
+        "output-mismatch",
+    ),
     "limit too high for f16": (SOFTMAX, "(15 if", "(30 if", "growing_maxima_f16", "output-mismatch"),
     "wrong KV head": (PRODUCER, "div.u32 %k_plane", "rem.u32 %k_plane", "grouped", "output-mismatch"),
     "no reset": (PRODUCER, "[%counter], %last_tile", "[%counter], %tiles", "grouped", "output-mismatch"),
