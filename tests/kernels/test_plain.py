@@ -52,7 +52,8 @@ FAULTS = {
     ("fused_kv_scatter", "fused_kv_scatter.ptx"): [
         ("slot too many", "lt.u32 %inside, %slot", "le.u32 %inside, %slot", "strays", OUTSIDE),
         ("spare thread copies", "%misalignment, 0, %exists", "%misalignment, 0, 1", "one_token", OUTSIDE),
-        ("K for V", "%other, [v];", "%other, [k];", "one_token", WRONG),
+        ("K for V", "%v, [v];", "%v, [k];", "one_token", WRONG),
+        ("page one short", "%which, %which, 1;", "%which, %which, 0;", "every_slot:dtype=f16", "global-race"),
         ("position ignored", "%row, %row, %start;", "%row, %row, 0;", "positions:dtype=f16", WRONG),
         # Every token still arrives, so only the check on the rest of the cache can see this one.
         ("hidden run written", "%inside, %start, 0;", "%inside, %start, -2;", "positions_in_runs", WRONG),
