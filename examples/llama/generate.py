@@ -27,7 +27,7 @@ def generate(name: str, text: str, count: int, backend: Literal["auto", "gpu", "
     model = Llama(
         stream, checkpoint.sizes, checkpoint.weights(), checkpoint.frequencies(), len(tokens) + count
     )
-    model.prefill(tokens, partial(tqdm, desc="Prefill", unit="layer"))
+    model.prefill(tokens, progress=partial(tqdm, desc="Prefill", unit="layer"))
     with tqdm(range(count), desc="Decode", unit="token") as steps:
         for _ in steps:
             model.step()

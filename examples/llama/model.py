@@ -1,4 +1,4 @@
-"""A Llama for one sequence, in which ptxtool's kernels do all the arithmetic."""
+"""A Llama for 1 to 16 sequences, in which ptxtool's kernels do all the arithmetic."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -9,6 +9,7 @@ from ml_dtypes import bfloat16
 from ptxtool import DeviceArray, Stream, ops
 
 PAGE = 16  # tokens
+MOST_SEQUENCES = 16  # the rows that the fused products take
 Array = TypeVar("Array")
 
 
@@ -40,10 +41,16 @@ class Weights(NamedTuple):
 
 
 class Llama:
-    """Call `prefill` once. Each `step()` then replaces `token` and `logits` with the next token's."""
+    """Call `prefill` once. Each `step()` then replaces `token` and `logits` with each sequence's next."""
 
     def __init__(
-        self, stream: Stream, sizes: Sizes, weights: Weights, frequencies: np.ndarray, capacity: int
+        self,
+        stream: Stream,
+        sizes: Sizes,
+        weights: Weights,
+        frequencies: np.ndarray,
+        capacity: int,  # tokens in each sequence
+        batch: int = 1,
     ) -> None:
         self.stream, self.sizes = stream, sizes
         self.embedding, self.norm = self._constant(weights.embedding), self._constant(weights.norm)
@@ -53,26 +60,28 @@ class Llama:
         self.angles = self._constant(np.stack([np.cos(angles), np.sin(angles)], axis=-1).astype(np.float32))
 
         # A server hands out whichever pages are free. Here they are shuffled, to show that any order serves.
-        self.pages = np.random.default_rng(0).permutation(-(-capacity // PAGE))
-        self.block_table = self._integers([self.pages])
-        cache = (len(self.pages), sizes.kv_heads, PAGE, sizes.dim)
+        self.pages = np.random.default_rng(0).permutation(batch * -(-capacity // PAGE)).reshape(batch, -1)
+        self.block_table = self._integers(self.pages)
+        cache = (self.pages.size, sizes.kv_heads, PAGE, sizes.dim)
         self.caches = [(stream.zeros(cache, bfloat16), stream.zeros(cache, bfloat16)) for _ in self.layers]
 
-        self.length, self.token = self._integers([0]), self._integers([0])
-        self.logits = stream.empty((1, sizes.vocabulary), bfloat16)
+        self.length, self.token = self._integers([0] * batch), self._integers([0] * batch)
+        self.logits = stream.empty((batch, sizes.vocabulary), bfloat16)
         self.step = stream.capture(self._decode)
 
-    def prefill(self, prompt: Sequence[int], progress: Callable[[Any], Iterable[Any]] = iter) -> None:
-        """Caches all of the prompt but its last token, which the first step takes."""
-        *known, last = prompt
-        self.token.set([last])
-        self.length.set([len(known)])
+    def prefill(self, *prompts: Sequence[int], progress: Callable[[Any], Iterable[Any]] = iter) -> None:
+        """Caches all of each prompt but its last token, which the first step takes."""
+        known = [token for prompt in prompts for token in prompt[:-1]]
+        lengths = [len(prompt) - 1 for prompt in prompts]
+        self.token.set([prompt[-1] for prompt in prompts])
+        self.length.set(lengths)
         if not known:
             return
         count, heads, kv_heads, eps = len(known), self.sizes.heads, self.sizes.kv_heads, self.sizes.eps
-        places = np.arange(count)
-        positions, starts = self._integers(places), self._integers([0, count])
-        slots = self._integers(self.pages[places // PAGE] * PAGE + places % PAGE)
+        owners = np.repeat(np.arange(len(prompts)), lengths)
+        places = np.concatenate([np.arange(length) for length in lengths])
+        positions, starts = self._integers(places), self._integers(np.cumsum([0, *lengths]))
+        slots = self._integers(self.pages[owners, places // PAGE] * PAGE + places % PAGE)
 
         update = ops.embedding(self._integers(known), self.embedding)
         x = self.stream.zeros(update.shape, bfloat16)
@@ -82,7 +91,12 @@ class Llama:
             ops.rope(qkv[:, :-kv_heads], self.angles, positions)
             ops.kv_scatter(qkv[:, heads:-kv_heads], qkv[:, -kv_heads:], *cache, slots)
             attended = ops.paged_attention(
-                qkv[:, :heads], *cache, self.block_table, self.length, cu_seqlens_q=starts, max_seqlen_q=count
+                qkv[:, :heads],
+                *cache,
+                self.block_table,
+                self.length,
+                cu_seqlens_q=starts,
+                max_seqlen_q=max(lengths),
             )
             normed = ops.add_rmsnorm(
                 ops.linear(attended.reshape(count, -1), layer.project), x, layer.mlp_norm, eps=eps
@@ -101,7 +115,7 @@ class Llama:
                 x, layer.attention_norm, layer.qkv, self.angles, position, slot, *cache, eps=eps, chained=True
             )
             attended = ops.step_attention(q, *cache, self.block_table, self.length, chained=True)
-            ops.linear_residual(attended.reshape(1, -1), layer.project, x, out=x, chained=True)
+            ops.linear_residual(attended.reshape(x.shape[0], -1), layer.project, x, out=x, chained=True)
             gated = ops.linear_silu(x, layer.mlp_norm, layer.gate_up, eps=eps, chained=True)
             ops.linear_residual(gated, layer.down, x, out=x, chained=True)
         ops.linear_argmax(

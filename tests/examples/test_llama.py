@@ -167,6 +167,25 @@ def test_logits_are_as_near_as_plain_bf16(example, save, tensors, where):
     assert_as_near(logits, plain, exact)
 
 
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_each_sequence_of_a_batch_gets_its_own_logits(example, save, tensors, backend):
+    checkpoint = example("checkpoint").Checkpoint(save())
+    parts = checkpoint.sizes, checkpoint.weights(), checkpoint.frequencies()
+    model = example("model").Llama(ptxtool.Stream(backend), *parts, capacity=20, batch=3)
+    prompts = [[7, 8, 9], [2], list(range(30, 48))]
+
+    model.prefill(*prompts)
+    model.step()
+    sequences = [[*prompt, int(token)] for prompt, token in zip(prompts, model.token.numpy(), strict=True)]
+    model.step()
+
+    exact, plain = (
+        np.array([plain_logits(tensors, tokens, dtype)[-1] for tokens in sequences])
+        for dtype in (np.float64, bfloat16)
+    )
+    assert_as_near(model.logits.numpy().astype(np.float64), plain, exact)
+
+
 @pytest.mark.parametrize("prompt", [[2], [7, 8, 9]], ids=["one token", "three"])
 def test_it_prints_the_greedy_continuation_up_to_a_stop_token(generate, save, tensors, prompt):
     tokens = list(prompt)
