@@ -54,6 +54,8 @@ variants:
       TYPE: dtype
       TILE_M: int(heights[best])
       TILE_N: int(widths[best])
+      # Deep stages are fewer. Three serve where the weights are read once, and otherwise it takes four.
+      TILE_K: 128 if k >= 512 and TILE_M + TILE_N <= (288 if down == 1 else 224) else 64
       CLUSTER: 2 if down % 2 == 0 and TILE_N >= 160 else 1
       VECTOR_STORES: vector_stores
     grid: min(sm_count // CLUSTER * CLUSTER, round_up(down, CLUSTER) * across)
@@ -115,6 +117,7 @@ shapes:
   deep: {m: 40, n: 40, k: 1288}                              # every ring of stages wraps
   many_tiles: {m: 600, n: 264, k: 72, BAND_ROWS: 256, variants: [sm90a, sm80]}
   stores_under_products: {m: 256, n: 296, k: 264, TILE_M: 128, TILE_N: 96, CLUSTER: 2, variants: [sm90a]}
+  deep_stages: {m: 140, n: 328, k: [328, 1096], TILE_M: 64, TILE_N: 160, TILE_K: 128, CLUSTER: 2, variants: [sm90a]}
   one_block: {m: 1, n: 3, k: 256, format: [q8_0, q4_0, q4_k, q6_k]}
   part_of_a_chunk: {m: 3, n: 21, k: 352, format: [q8_0, q4_0], dtype: f16}
   deep_blocks: {m: 18, n: 17, k: 8448, format: [q8_0, q4_0, q4_k, q6_k]}
