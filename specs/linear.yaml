@@ -54,8 +54,8 @@ variants:
       TYPE: dtype
       TILE_M: int(heights[best])
       TILE_N: int(widths[best])
-      # Deep stages are fewer. Three serve where the weights are read once, and otherwise it takes four.
-      TILE_K: 128 if k >= 512 and TILE_M + TILE_N <= (288 if down == 1 else 224) else 64
+      # Deeper stages are fewer, which costs more than it gains where the tensor cores are the limit.
+      TILE_K: 128 if k >= 512 and TILE_M == 64 and TILE_N <= (224 if down == 1 else 64) else 64
       CLUSTER: 2 if down % 2 == 0 and TILE_N >= 160 else 1
       VECTOR_STORES: vector_stores
     grid: min(sm_count // CLUSTER * CLUSTER, round_up(down, CLUSTER) * across)
@@ -144,6 +144,8 @@ shapes:
   bf16_48x4096x4096: {m: 48, n: 4096, k: 4096, gpu_only: true}
   bf16_48x28672x4096: {m: 48, n: 28672, k: 4096, gpu_only: true}
   bf16_48x2048x8192: {m: 48, n: 2048, k: 8192, gpu_only: true}
+  bf16_128x4096x14336: {m: 128, n: 4096, k: 14336, gpu_only: true}
+  bf16_200x5120x5120: {m: 200, n: 5120, k: 5120, gpu_only: true}
   bf16_300x5120x13824: {m: 300, n: 5120, k: 13824, gpu_only: true}
   bf16_3000x5120x5120: {m: 3000, n: 5120, k: 5120, gpu_only: true}
   f16_2048x2048x8192: {m: 2048, n: 2048, k: 8192, dtype: f16, gpu_only: true}
