@@ -71,6 +71,7 @@ variants:
       out_stride: out_stride
       tile_rows: tile_rows
       tile_columns: tile_columns
+    tune: {space: {TILE_M: [64, 128], TILE_N: [32, 64, 96, 128, 160, 192, 224, 256], TILE_K: [64, 128]}}
   sm80:
     ptx: ../ptx/sm80/gemm.ptxm
     when: format == dtype

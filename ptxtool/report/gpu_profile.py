@@ -28,8 +28,9 @@ def title_of(profile: LaunchProfile) -> str:
 def facts_of(profile: LaunchProfile) -> str:
     counters = profile.counters
     return (
-        f"{duration(counters.duration_us)} on {profile.result.device}, grid {profile.grid}, "
-        f"block {profile.block}, {counters.occupancy:.0%} occupancy, {counted(profile.samples, 'sample')}"
+        f"{duration(counters.duration_us)} at {counters.sm_mhz} MHz on {profile.result.device}, "
+        f"grid {profile.grid}, block {profile.block}, {counters.occupancy:.0%} occupancy, "
+        f"{counted(profile.samples, 'sample')}"
     )
 
 
@@ -106,6 +107,7 @@ def profile_document(profile: LaunchProfile) -> dict[str, Any]:
         "launch": profile.index,
         "entry": counters.entry,
         "duration_us": counters.duration_us,
+        "sm_mhz": counters.sm_mhz,
         "occupancy": counters.occupancy,
         "utilization": dict(counters.utilization),
         "bound": profile.bound.kind,

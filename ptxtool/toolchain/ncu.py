@@ -36,6 +36,7 @@ UNIT_METRICS = {
     }.items()
 }
 DURATION_METRIC = "gpu__time_duration.sum"
+_SM_CLOCK = "sm__cycles_elapsed.avg.per_second"
 _OCCUPANCY = "sm__warps_active.avg.pct_of_peak_sustained_active"
 _BLOCKS = "launch__grid_size"
 _ENTRY_ADDRESS = "launch__function_pcs"
@@ -54,6 +55,7 @@ class Counters:
     entry: str
     blocks: int
     duration_us: float
+    sm_mhz: int  # cycles counted over that time, so under load it is below what NVML reports
     utilization: Mapping[str, float]  # by unit, as a share of its peak
     occupancy: float  # resident warps over the most that an SM holds
     samples: Mapping[int, Counter[str]]  # by an instruction's address in the entry, then by stall reason
@@ -66,7 +68,7 @@ class Ncu:
 
     def command(self, folder: Path, entries: Collection[str]) -> list[str]:
         """What to put before a program, to profile its launches of `entries` into `folder`."""
-        metrics = [DURATION_METRIC, _OCCUPANCY, _BLOCKS, *UNIT_METRICS.values()]
+        metrics = [DURATION_METRIC, _SM_CLOCK, _OCCUPANCY, _BLOCKS, *UNIT_METRICS.values()]
         options = {
             "config-file": "off",
             "log-file": folder / _LOG,
@@ -147,6 +149,5 @@ def _counters(row: Mapping[str, str]) -> Counters:
 
     utilization = {unit: total(metric) / 100 for unit, metric in UNIT_METRICS.items()}
     duration_us, occupancy = total(DURATION_METRIC) / 1000, total(_OCCUPANCY) / 100
-    return Counters(
-        row["Kernel Name"], int(total(_BLOCKS)), duration_us, utilization, occupancy, dict(samples)
-    )
+    blocks, sm_mhz = int(total(_BLOCKS)), round(total(_SM_CLOCK) / 1e6)
+    return Counters(row["Kernel Name"], blocks, duration_us, sm_mhz, utilization, occupancy, dict(samples))

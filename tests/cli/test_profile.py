@@ -51,6 +51,7 @@ def raw_page(stalls, **use):
     row = {"ID": "0", "Kernel Name": "k", "launch__grid_size": "1 (0: 1)", "gpu__time_duration.sum": "12500"}
     row |= {
         "launch__function_pcs": f"1 (0: {START})",
+        "sm__cycles_elapsed.avg.per_second": "1575600000.25",
         "sm__warps_active.avg.pct_of_peak_sustained_active": "25",
     }
     row |= {metric: str(use.get(unit, 1.5)) for unit, metric in UNIT_METRICS.items()}
@@ -107,6 +108,7 @@ def test_samples_are_summed_by_line_and_by_macro(cli, sampled):
     ran = cli("profile", sampled, "--format", "json")
     (found,) = ran.json["profiles"]
     assert (ran.code, found["shape"], found["samples"], found["duration_us"]) == (0, "large", 100, 12.5)
+    assert found["sm_mhz"] == 1576
     assert (found["bound"], found["utilization"]["dram"], found["occupancy"]) == ("dram", 0.8125, 0.25)
     assert [(each["line"], each["share"]) for each in found["lines"]] == [(EX2, 0.6), (SIN, 0.3), (None, 0.1)]
     assert found["lines"][0]["stalls"] == {"long_scoreboard": 45, "wait": 15}
@@ -119,6 +121,7 @@ def test_samples_are_summed_by_line_and_by_macro(cli, sampled):
 
 def test_the_text_leads_with_the_bound_and_gives_stalls_in_words(cli, sampled):
     lines = [" ".join(line.split()) for line in cli("profile", sampled, "--top", 1).out.splitlines()]
+    assert any(line.startswith("12.5 µs at 1576 MHz on ") for line in lines)
     assert any(line.startswith("Bound by the device memory, at 81% of peak.") for line in lines)
     assert f"60.0% k.ptxm:{EX2} 75% waiting for a load or mbarrier k.ptxm:{INNER_IN_OUTER} (83%)" in lines
     assert not any(line.startswith("30.0%") for line in lines)
@@ -186,7 +189,7 @@ def test_a_missing_ncu_is_exit_2_with_the_fix(cli, spec, fake_ncu, monkeypatch):
 )
 def test_what_bounds_a_kernel(use, duration_us, blocks, kind, words):
     samples = {0: Counter(selected=9, barrier=5, wait=1)}
-    counters = Counters("k", blocks, duration_us, dict.fromkeys(UNIT_METRICS, 0.0) | use, 0.5, samples)
+    counters = Counters("k", blocks, duration_us, 1980, dict.fromkeys(UNIT_METRICS, 0.0) | use, 0.5, samples)
     bound = find_bound(counters, 132)
     assert (bound.kind, words in bound.explanation) == (kind, True)
 
@@ -199,5 +202,6 @@ def test_on_a_gpu_silu_waits_for_memory(cli):
     assert ran.code == 0, ran.out
     (found,) = ran.json["profiles"]
     assert found["utilization"]["dram"] > 0.3 > found["utilization"]["tensor"]
+    assert 100 < found["sm_mhz"] < 5000
     assert found["lines"][0]["file"].endswith("silu.ptx")
     assert next(iter(found["lines"][0]["stalls"])) == "long_scoreboard"
