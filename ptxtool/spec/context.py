@@ -121,7 +121,7 @@ class CaseContext:
         yield {"sm_version": self._chip}  # last, so that a buffer or constant of that name keeps its meaning
 
     def _constants(self, step: LaunchStep) -> Mapping[str, Any]:
-        """A launch that `when` leaves out may have defines that its kernel refuses."""
+        """A launch or a variant that `when` leaves out may have defines that its kernel refuses."""
         try:
             return self.kernel(step).constants
         except DiagnosticError:
@@ -133,7 +133,7 @@ class CaseContext:
         """Not while its condition is itself being computed."""
         try:
             with self._naming(step):
-                return self._is_active(step)
+                return self.is_wanted() and self._is_active(step)
         except DiagnosticError:
             return False
 

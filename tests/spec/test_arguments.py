@@ -216,6 +216,17 @@ def test_a_launch_that_is_left_out_may_have_defines_that_its_kernel_refuses(pick
     assert len(prepare(picky(when)).job.launches) == 1
 
 
+@pytest.mark.parametrize(("when", "failed"), [("sm_version < 90", []), ("sm_version == 90", ["failed"])])
+def test_so_may_a_variant_that_is_left_out(cli, picky, write, when, failed):
+    variants = f"{{picky: {{ptx: picky.ptxm, defines: {{N: 0}}, when: {when}}}, plain: {{ptx: picky.ptxm}}}}"
+    path = write("a.yaml", f"grid: 1\nblock: 32\nvariants: {variants}")
+
+    result = cli("run", path, "--no-verify", "--backend", "cpu", "--format", "json")
+
+    statuses = [case["status"] for case in result.json["results"]]
+    assert statuses == [*failed, "passed"]
+
+
 @pytest.mark.parametrize("when", ["true", "sm_version == 90"])
 def test_a_launch_that_runs_may_not(cli, picky, when):
     result = cli("run", picky(when), "--no-verify", "--backend", "cpu", "--format", "json")
