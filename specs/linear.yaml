@@ -16,8 +16,8 @@ buffers:
 variants:
   gemv:
     ptx: ../ptx/sm80/gemv.ptxm
-    # From 9 rows, x crowds the weights out of the registers, and over many waves Hopper's TMA is the faster.
-    when: format == dtype and m <= (8 if n > 8192 and sm_version == 90 else 16) and k <= 1 << 17
+    # From 9 rows, x crowds the weights out of the registers, and at middling widths Hopper's TMA measures faster.
+    when: format == dtype and m <= (8 if 8192 < n <= 32768 and sm_version == 90 else 16) and k <= 1 << 17
     defines: {TYPE: dtype, K: k, TOKENS: next_pow2(m)}
     grid: cdiv(n, BLOCK_ROWS)
     block: THREADS
@@ -141,6 +141,7 @@ shapes:
   bf16_3x13824x5120: {m: 3, n: 13824, k: 5120, variants: [gemv], gpu_only: true}
   bf16_8x4096x14336: {m: 8, n: 4096, k: 14336, variants: [gemv], gpu_only: true}
   bf16_16x4096x4096: {m: 16, n: 4096, k: 4096, variants: [gemv], gpu_only: true}
+  bf16_16x128256x4096: {m: 16, n: 128256, k: 4096, variants: [gemv], gpu_only: true}
   f16_1x50257x768: {m: 1, n: 50257, k: 768, dtype: f16, variants: [gemv], gpu_only: true}
   bf16_48x4096x4096: {m: 48, n: 4096, k: 4096, gpu_only: true}
   bf16_48x28672x4096: {m: 48, n: 28672, k: 4096, gpu_only: true}
