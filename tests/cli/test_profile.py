@@ -182,6 +182,8 @@ def test_a_missing_ncu_is_exit_2_with_the_fix(cli, spec, fake_ncu, monkeypatch):
     [
         ({"tensor": 0.9, "l2": 0.7}, 100, 132, "tensor", "90% of peak"),
         ({"l2": 0.8, "dram": 0.2}, 100, 132, "l2", "L2 cache"),
+        ({"l2": 0.9, "dram": 0.8, "tensor": 0.7}, 100, 132, "dram", "80% of peak"),
+        ({"l2": 0.83, "tensor": 0.79, "dram": 0.65}, 100, 132, "tensor", "79% of peak"),
         ({"dram": 0.3}, 2, 132, "launch", "short"),
         ({"dram": 0.3}, 100, 8, "grid", "8 of 132 SMs"),
         ({"dram": 0.3}, 100, 132, "latency", "waiting at a barrier"),

@@ -65,10 +65,10 @@ def stall_words(reason: str) -> str:
 
 
 def find_bound(counters: Counters, sm_count: int) -> Bottleneck:
-    use, blocks = counters.utilization, counters.blocks
+    use, blocks = dict(counters.utilization), counters.blocks
+    if use["dram"] >= _BUSY:  # all that streams from memory passes through the L2
+        del use["l2"]
     busiest = max(use, key=use.__getitem__)
-    if busiest == "l2" and use["dram"] >= _BUSY:  # all that streams from memory passes through the L2
-        busiest = "dram"
     title, advice = UNITS[busiest]
     if use[busiest] >= _BUSY:
         return Bottleneck(busiest, f"Bound by the {title}, at {use[busiest]:.0%} of peak. {advice}")
